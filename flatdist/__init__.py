@@ -1,0 +1,47 @@
+"""Cluster data with missing values, and lines in space, on Dask."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flatdist.distribution.collect import find_midpoints
+    from flatdist.errors import FlatdistError
+    from flatdist.estimators.dbscan import DBSCAN
+    from flatdist.estimators.deli import DeLi
+    from flatdist.estimators.flat_clustering import FlatClustering
+    from flatdist.geometry.flats import Flats, midpoints
+    from flatdist.geometry.lines import Lines
+
+__version__ = "0.1.0"
+__all__ = [
+    "DBSCAN",
+    "DeLi",
+    "FlatClustering",
+    "FlatdistError",
+    "Flats",
+    "Lines",
+    "find_midpoints",
+    "midpoints",
+]
+
+# Each name loads on first use: importing everything costs more than clustering a small table.
+_HOMES = {
+    "DBSCAN": "estimators.dbscan",
+    "DeLi": "estimators.deli",
+    "FlatClustering": "estimators.flat_clustering",
+    "FlatdistError": "errors",
+    "Flats": "geometry.flats",
+    "Lines": "geometry.lines",
+    "find_midpoints": "distribution.collect",
+    "midpoints": "geometry.flats",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'flatdist' has no attribute {name!r}")
+    return getattr(import_module(f"flatdist.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

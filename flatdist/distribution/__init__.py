@@ -1,0 +1,1 @@
+"""Task graphs, the τ loop, the peeling coordinator and the choice of scheduler."""

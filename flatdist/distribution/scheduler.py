@@ -1,0 +1,91 @@
+"""Which Dask scheduler runs the tasks."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+import dask
+import dask.local
+import dask.multiprocessing
+import dask.threaded
+from dask.base import get_scheduler
+from dask.system import CPU_COUNT
+from threadpoolctl import ThreadpoolController, threadpool_limits
+
+from flatdist.errors import FlatdistError
+
+#: Seconds to wait for a scheduler address to answer.
+CONNECT_TIMEOUT = 15
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def current() -> Callable[..., Any]:
+    """Return the scheduler that Dask is set to, else the active client's, else threads."""
+    chosen = dask.config.get("scheduler", None)
+    if chosen is None and "distributed" not in sys.modules:
+        return dask.threaded.get  # there can be no client, and asking would import distributed
+    return get_scheduler() or dask.threaded.get
+
+
+def shares_memory() -> bool:
+    """Tell whether tasks run in this process, and so see its objects."""
+    return current() in (dask.threaded.get, dask.local.get_sync)
+
+
+def compute(tasks: Iterable[Any]) -> list[Any]:
+    """Run delayed tasks on the current scheduler and return their results in order."""
+    return list(dask.compute(*tasks, scheduler=current()))
+
+
+def _single_threaded_blas() -> None:
+    import scipy.linalg  # noqa: F401  (a library that is loaded later would escape the limit)
+
+    threadpool_limits(1)
+
+
+@contextmanager
+def computing() -> Iterator[None]:
+    """Prepare for the many computes of one fit: one process pool, and no BLAS threads.
+
+    Threaded BLAS would compete with Dask's threads and make sums depend on the number of cores.
+    """
+    with ExitStack() as stack:
+        if current() is dask.multiprocessing.get and dask.config.get("pool", None) is None:
+            pool = ProcessPoolExecutor(
+                dask.config.get("num_workers", None) or CPU_COUNT,
+                mp_context=dask.multiprocessing.get_context(),
+                initializer=_single_threaded_blas,
+            )
+            stack.callback(pool.shutdown, cancel_futures=True)
+            stack.enter_context(dask.config.set(pool=pool, chunksize=1))
+        stack.enter_context(_thread_pools().limit(limits=1))
+        yield
+
+
+@contextmanager
+def using(scheduler: str = "threads", workers: int | None = None) -> Iterator[None]:
+    """Run the enclosed work on "threads", on "processes" or at a scheduler's address."""
+    local = {"threads": dask.threaded.get, "processes": dask.multiprocessing.get}
+    if scheduler in local:
+        with dask.config.set(scheduler=local[scheduler], num_workers=workers), computing():
+            yield
+        return
+    if ":" not in scheduler:
+        raise FlatdistError(
+            f"Unknown scheduler {scheduler!r}. Use threads, processes or an address such as "
+            "tcp://127.0.0.1:8786."
+        )
+    from distributed import Client
+
+    try:
+        client = Client(scheduler, timeout=CONNECT_TIMEOUT)
+    except OSError as error:
+        raise FlatdistError(
+            f"No Dask scheduler answers at {scheduler}. Check the address and that it is running."
+        ) from error
+    with client:
+        yield

@@ -1,0 +1,1 @@
+"""Where flatdist meets people and files: readers, writers, commands, report and dashboard."""

@@ -1,0 +1,1 @@
+"""The public classes, in scikit-learn's style."""

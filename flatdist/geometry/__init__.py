@@ -1,0 +1,1 @@
+"""Flats, lines, distances and midpoints: Numba and NumPy on plain arrays."""

@@ -1,0 +1,1 @@
+"""The steps of each method on one block of rows, and their merges."""

@@ -1,0 +1,1 @@
+"""The run store and the saved model, each with a format version."""

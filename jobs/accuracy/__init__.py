@@ -1,0 +1,1 @@
+"""The accuracy benchmark: flatdist beside impute-then-cluster pipelines on labelled tables."""
