@@ -1,0 +1,23 @@
+"""What a row of the speed benchmark is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One piece of work, done by flatdist and by each peer.
+
+    Each module of contests has a function `contests(scale)`, where `scale` multiplies the rows.
+    """
+
+    name: str
+    #: Builds the input, untimed.
+    make: Callable[[], Any]
+    ours: Callable[[Any], Any]
+    peers: dict[str, Callable[[Any], Any]]
+    #: Scores `(input, result)`, untimed.
+    quality: Callable[[Any, Any], float]
+    #: How many times as fast as the fastest peer flatdist aims to be.
+    target: float = 2.0
