@@ -36,6 +36,13 @@ def _gaussians(k: int, table: np.ndarray) -> GaussianMixture:
     return GaussianMixture(k, covariance_type=shape, reg_covar=1e-4, random_state=0)
 
 
+def stepmix(k: int) -> StepMix:
+    """Return StepMix for values with gaps, set to stop when GaussianMixture would."""
+    return StepMix(
+        k, measurement="continuous_nan", max_iter=100, abs_tol=1e-3, random_state=0, progress_bar=0
+    )
+
+
 def _clusterings(table: np.ndarray, k: int) -> Iterator[tuple[str, bool, np.ndarray]]:
     some = np.random.default_rng(0).permutation(table)[:CHOICE_ROWS]
     by_silhouette = max(
@@ -70,6 +77,5 @@ def answers(table: np.ndarray, k: int) -> Iterator[Answer]:
         if name == "KNNImputer":
             density = HDBSCAN(max(8, len(table) // 60), min_samples=5, copy=True)
             yield Answer(f"{name}, HDBSCAN", False, density.fit_predict(filled))
-    latent = StepMix(k, measurement="continuous_nan", random_state=0, verbose=0, progress_bar=0)
     varying = scaled[:, np.nanstd(scaled, axis=0) > 0]
-    yield Answer("StepMix", True, latent.fit(varying).predict(varying))
+    yield Answer("StepMix", True, stepmix(k).fit(varying).predict(varying))
