@@ -1,0 +1,1 @@
+"""Density clustering, one part of space at a time."""
