@@ -9,7 +9,8 @@ import numpy as np
 class Boxes(NamedTuple):
     """Where items lie: j can be in N(i) only if box j is within `reach[i]` of box i.
 
-    `low` and `high` are (n, d) float64, and may be infinite. `reach` is (n,).
+    `low` and `high` are (n, d) float64, and may be infinite. `reach` is (n,), and allows for the
+    rounding of the neighbour test.
     """
 
     low: np.ndarray
@@ -21,7 +22,7 @@ class Neighbourhood(Protocol):
     """A reflexive relation "j is in N(i)" on items, tested between two indexed sets a and b.
 
     A block of items is anything with `len(items)` and `items[row_numbers]`. Arrays by item follow
-    the order of the items given to `index`. The sets are the same object or share no item, and
+    the order that `index` returns. The sets are the same object or share no item, and
     are never empty. Methods run in parallel tasks, and change no argument but `parent`.
     """
 
@@ -35,8 +36,8 @@ class Neighbourhood(Protocol):
     def join(self, blocks: Sequence[Any]) -> Any:
         """Concatenate blocks of items."""
 
-    def index(self, items: Any) -> Any:
-        """Prepare items for the three searches below."""
+    def index(self, items: Any) -> tuple[Any, np.ndarray]:
+        """Prepare items for the three searches below: (index, the item at each place in it)."""
 
     def count(self, a: Any, b: Any, need: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Sum, for each i of a, the `weights` of the items of b in N(i).
