@@ -36,6 +36,21 @@ def shares_memory() -> bool:
     return current() in (dask.threaded.get, dask.local.get_sync)
 
 
+def client() -> Any:
+    """Return the `distributed.Client` that runs the tasks, or None."""
+    owner = getattr(current(), "__self__", None)
+    return owner if hasattr(owner, "nthreads") else None
+
+
+def n_threads() -> int:
+    """Count the tasks that can run at once."""
+    if (cluster := client()) is not None:
+        return max(1, sum(cluster.nthreads().values()))
+    if current() is dask.local.get_sync:
+        return 1
+    return dask.config.get("num_workers", None) or CPU_COUNT
+
+
 def compute(tasks: Iterable[Any]) -> list[Any]:
     """Run delayed tasks on the current scheduler and return their results in order."""
     return list(dask.compute(*tasks, scheduler=current()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import getitem
@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from flatdist.distribution.scheduler import compute
+from flatdist.distribution.scheduler import client, compute
 
 #: Cells in a block cut from an array: large against a task's overhead, small against its memory.
 BLOCK_CELLS = 2**23
@@ -140,3 +140,10 @@ def constant(value: Any) -> Delayed:
     """Put a value in the graph once, however many tasks use it."""
     key = f"constant-{uuid4().hex}"
     return Delayed(key, {key: DataNode(key, value)})
+
+
+def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
+    """Run tasks once for later ones to use. On a cluster the results stay with the workers."""
+    if (cluster := client()) is not None:
+        return cluster.persist(list(tasks))
+    return [constant(result) for result in compute(tasks)]

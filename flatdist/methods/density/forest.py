@@ -35,3 +35,24 @@ def flatten(parent: np.ndarray) -> None:
     """Point every node at its root. One pass does it, since parents precede their children."""
     for node in range(len(parent)):
         parent[node] = parent[parent[node]]
+
+
+@kernel
+def number_sets(
+    parent: np.ndarray, nodes: np.ndarray, rows: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    """Replace each `nodes[i]`, which is i or -1, by its set's number, counting from 0.
+
+    Returns the least `rows[order[i]]` of each set, whose nodes must all be present or all be -1.
+    """
+    first_rows, n_sets = np.empty(len(nodes), np.int64), 0
+    for i in range(len(nodes)):
+        if nodes[i] < 0:
+            continue
+        if parent[i] == i:
+            nodes[i], first_rows[n_sets] = n_sets, rows[order[i]]
+            n_sets += 1
+        else:
+            nodes[i] = nodes[parent[i]]
+            first_rows[nodes[i]] = min(first_rows[nodes[i]], rows[order[i]])
+    return first_rows[:n_sets].copy()
