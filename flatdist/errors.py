@@ -1,5 +1,18 @@
-"""The error that flatdist raises for anything a user can put right."""
+"""The error that flatdist raises for anything that the user can put right."""
+
+import re
 
 
 class FlatdistError(ValueError):
-    """Bad input, settings or store. The message names the cause and the remedy."""
+    """Names a cause and its remedy."""
+
+
+def without_secrets(text: str) -> str:
+    """Blank the user, password and query of any URL in a text.
+
+    >>> without_secrets("cannot read s3://key:se/cret@bucket/a.csv?token=1 today")
+    'cannot read s3://***@bucket/a.csv?*** today'
+    """
+    text = re.sub(r"(://)[^\s'\"]*@", r"\1***@", text)
+    text = re.sub(r"(?<![\w/:])[^\s'\"/:@]+:(?!//)[^\s'\"@]+@", "***@", text)
+    return re.sub(r"(://[^\s'\"?]*\?)[^\s'\"]*=[^\s'\"]*", r"\1***", text)

@@ -1,10 +1,11 @@
 """Which Dask scheduler runs the tasks."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import count
 from typing import Any
 
 import dask
@@ -12,6 +13,7 @@ import dask.local
 import dask.multiprocessing
 import dask.threaded
 from dask.base import get_scheduler
+from dask.callbacks import Callback
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
@@ -54,6 +56,29 @@ def n_threads() -> int:
 def compute(tasks: Iterable[Any]) -> list[Any]:
     """Run delayed tasks on the current scheduler and return their results in order."""
     return list(dask.compute(*tasks, scheduler=current()))
+
+
+def compute_watched(final: Any, parts: Sequence[Any], report: Callable[[int, int], None]) -> Any:
+    """Compute a task, and report (done, total) as the `parts` that it needs finish."""
+    report(0, len(parts))
+    if (cluster := client()) is not None:
+        from distributed import as_completed
+
+        result, *futures = cluster.compute([final, *parts])
+        for done, future in enumerate(as_completed(futures), 1):
+            future.release()
+            if future.status == "error":
+                break
+            report(done, len(parts))
+        return result.result()
+    keys, counter = {part.key for part in parts}, count(1)
+
+    def finished(key: Any, *_: Any) -> None:
+        if key in keys:
+            report(next(counter), len(parts))
+
+    callbacks = [*Callback.active, (None, None, None, finished, None)]
+    return dask.compute(final, scheduler=current(), callbacks=callbacks, optimize_graph=False)[0]
 
 
 def _single_threaded_blas() -> None:

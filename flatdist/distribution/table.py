@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -11,14 +12,18 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
+import pandas as pd
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
 from flatdist.distribution.scheduler import client, compute
+from flatdist.methods.tally import join_rows, take_rows
 
 #: Cells in a block cut from an array: large against a task's overhead, small against its memory.
 BLOCK_CELLS = 2**23
+#: Results that one task combines.
+FAN_IN = 32
 
 
 def task(name: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
@@ -36,18 +41,6 @@ def task(name: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
 def is_instance(value: Any, module: str, name: str) -> bool:
     """Test for a class without importing its module: if that is not loaded, no instance exists."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
-
-
-def _select(block: Any, rows: np.ndarray) -> Any:
-    return block.iloc[rows] if hasattr(block, "iloc") else block[rows]
-
-
-def _join(blocks: Sequence[Any]) -> Any:
-    if not hasattr(blocks[0], "iloc"):
-        return np.concatenate(blocks)
-    import pandas as pd
-
-    return pd.concat(blocks)
 
 
 @dataclass(frozen=True)
@@ -79,7 +72,7 @@ class Table:
         if stored:
             blocks = [task("read", getitem, data, span) for span in spans]
         else:
-            blocks = [constant(_select(data, span)) for span in spans]
+            blocks = [constant(take_rows(data, span)) for span in spans]
         return cls(tuple(blocks), tuple(span.stop - span.start for span in spans), lazy=stored)
 
     @classmethod
@@ -108,21 +101,40 @@ class Table:
         starts = self.starts
         cuts = np.searchsorted(rows, starts)
         parts = [
-            task("sample", _select, block, rows[low:high] - start)
+            task("sample", take_rows, block, rows[low:high] - start)
             for block, start, (low, high) in zip(self.blocks, starts, pairwise(cuts), strict=False)
             if high > low
         ]
-        return task("join", _join_all, *parts or [task("sample", _select, self.blocks[0], rows)])
+        return reduce("join", join_rows, parts or [task("sample", take_rows, self.blocks[0], rows)])
 
-    def sample(self, size: int, seed: int) -> tuple[np.ndarray, Any]:
-        """Fetch up to `size` random rows, the same for any blocking: (ascending numbers, rows)."""
+    def choose(self, size: int, seed: int) -> np.ndarray:
+        """Return the ascending numbers of up to `size` random rows, the same for any blocking."""
         rng = np.random.default_rng(seed)
-        rows = np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False))
-        return rows, compute([self.gather(rows)])[0]
+        return np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False))
+
+    def sample(self, size: int, seed: int, checked: bool = False) -> tuple[np.ndarray, Any, int]:
+        """Fetch shuffled rows in one read: (their numbers, the rows, the table's `checksum`)."""
+        rows = self.choose(size, seed)
+        block, checksum = compute([self.gather(rows), self.checksum(checked)])
+        order = np.random.default_rng(seed).permutation(len(rows))
+        return rows[order], take_rows(block, order), checksum
+
+    def checksum(self, wanted: bool) -> Delayed:
+        """Delay a checksum of every cell, or 0 if it is not `wanted`."""
+        blocks = self.blocks if wanted else ()
+        return reduce(
+            "checksum", _combine_checksums, [task("checksum", _checksum, b) for b in blocks]
+        )
+
+    def placed(self) -> Table:
+        """Send rows in this process's memory to a cluster's workers once, for many passes."""
+        if self.lazy or client() is None:
+            return self
+        return replace(self, blocks=tuple(persist(self.blocks)))
 
     def collect(self) -> Any:
         """Compute every block and join them in memory."""
-        return _join(compute(self.blocks))
+        return join_rows(*compute(self.blocks))
 
     def to_dask_array(self, dtype: Any, row_shape: tuple[int, ...] = ()) -> Any:
         """Return the blocks, which must be arrays, as one lazy Dask array."""
@@ -132,8 +144,21 @@ class Table:
         return da.concatenate([da.from_delayed(b, (n, *row_shape), dtype) for b, n in pairs])
 
 
-def _join_all(*blocks: Any) -> Any:
-    return _join(blocks)
+def _checksum(block: Any) -> int:
+    if isinstance(block, np.ndarray) and block.dtype != object:
+        return zlib.crc32(np.ascontiguousarray(block))
+    return zlib.crc32(pd.util.hash_pandas_object(pd.DataFrame(block), index=False).to_numpy())
+
+
+def _combine_checksums(*checksums: int) -> int:
+    return zlib.crc32(np.array(checksums, np.int64))
+
+
+def reduce(name: str, function: Callable[..., Any], parts: Sequence[Delayed]) -> Delayed:
+    """Combine results in a tree of tasks, so that none has more than a few to wait for."""
+    while len(parts) > FAN_IN:
+        parts = [task(name, function, *parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
+    return task(name, function, *parts)
 
 
 def constant(value: Any) -> Delayed:

@@ -1,0 +1,53 @@
+"""The full pass: workers label every block, store the labels, and report only a tally."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from flatdist.distribution.scheduler import compute_watched
+from flatdist.distribution.table import Table, constant, reduce, task
+from flatdist.distribution.workspace import Progress
+from flatdist.methods.model import UNDECIDED, Model
+from flatdist.methods.tally import Tally, merge_tallies
+from flatdist.storage.records import Records
+
+
+@dataclass(frozen=True)
+class Pass:
+    tally: Tally
+    records: Records
+
+    def verdicts(self, table: Table, names: np.ndarray) -> Table:
+        """Read back (n, 2) blocks of label and confidence, with the clusters renamed."""
+        labels = np.float32([UNDECIDED, -1, *names])
+        blocks = (
+            task("read-labels", _renamed, self.records, f"block-{b}", labels)
+            for b in range(len(table.blocks))
+        )
+        return replace(table, blocks=tuple(blocks))
+
+
+def assign(table: Table, model: Model, most: int, records: Records, progress: Progress) -> Pass:
+    """Label all rows, and set aside a sample of at `most` so many that no cluster explains."""
+    shared = constant(model)
+    tallies = [
+        task("assign", _assign_block, block, int(start), shared, most, records, f"block-{b}")
+        for b, (block, start) in enumerate(zip(table.blocks, table.starts, strict=False))
+    ]
+    total = reduce("tally", partial(merge_tallies, most), tallies)
+    return Pass(compute_watched(total, tallies, partial(progress, "labels")), records)
+
+
+def _assign_block(
+    block: Any, first_row: int, model: Model, most: int, records: Records, name: str
+) -> Tally:
+    verdicts = records.keep(name, model.assign, block, first_row)
+    return Tally.of(block, first_row, verdicts, model, most)
+
+
+def _renamed(records: Records, name: str, labels: np.ndarray) -> np.ndarray:
+    old, confidence = records.require(name)
+    new = labels.take(old.astype(np.intp) - UNDECIDED)
+    return np.array([new, confidence * (new >= 0)]).T

@@ -1,0 +1,121 @@
+"""The paper's Algorithm 2: find clusters in a sample, peel them off, and recurse on the rest."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from flatdist.distribution.assign import assign
+from flatdist.distribution.rounds import Rounds
+from flatdist.distribution.scheduler import computing
+from flatdist.distribution.table import Table
+from flatdist.distribution.workspace import Progress, holding, open_records, quiet
+from flatdist.errors import FlatdistError
+from flatdist.methods.columns.audit import audit
+from flatdist.methods.columns.schema import Schema
+from flatdist.methods.mixture.mixture import Mixture
+from flatdist.methods.model import Model
+from flatdist.methods.naming import extended, named
+from flatdist.methods.pool import SURVEY_ROWS, Pool, pool_size
+from flatdist.methods.settings import Settings
+
+#: Most rounds on the rows that a full pass leaves unexplained.
+MAX_RARE_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Model
+    settings: Settings
+    #: Rows in each cluster, by label.
+    sizes: np.ndarray
+    n_outliers: int
+    n_undecided: int
+    #: A random sample of the table's rows, as they were read, and their numbers.
+    sample: Any
+    sample_rows: np.ndarray
+    #: (n, 2) blocks of each row's label and confidence, read from the store.
+    verdicts: Table
+    #: Keeps a temporary store alive.
+    store: Any
+
+    @property
+    def n_rows(self) -> int:
+        return self.verdicts.n_rows
+
+
+def cluster(
+    table: Table,
+    row_shape: tuple[int, ...],
+    settings: Settings,
+    store: Any = None,
+    describe: Callable[[Any], Schema] = audit,
+    progress: Progress = quiet,
+) -> Run:
+    """Cluster a table, which is read at most three times: to sample it, and twice to label it."""
+    _check_size(table.n_rows, settings)
+    min_rows, size = settings.min_rows(table.n_rows), pool_size(row_shape, settings)
+    with computing():
+        records, table = open_records(store), table.placed()
+        progress("survey", 0, 1)
+        numbers, sample, checksum = table.sample(size, settings.seed, checked=store is not None)
+        schema = describe(sample[:SURVEY_ROWS])
+        pool = Pool.of(sample, table.n_rows, schema, settings)
+        job = {"data": checksum, "settings": asdict(settings), "columns": schema.signature}
+
+        with holding(records, None if store is None else job, progress) as progress:
+            rounds = Rounds(settings, records, progress)
+            model = pool.model(_peel(pool, rounds), settings)
+            labelled = assign(table, model, size, records / "labels-1", progress)
+
+            unexplained = pool.refilled(labelled.tally.unexplained, labelled.tally.n_outliers)
+            rare = _find_rare(unexplained, model, rounds, min_rows)
+            if rare.n_clusters:
+                model = extended(model, rare, settings)
+                labelled = assign(table, model, 0, records / "labels-2", progress)
+
+            model, tally = named(model, labelled.tally, settings, min_rows)
+            progress("clusters", model.n_clusters, model.n_clusters)
+    verdicts = labelled.verdicts(table, model.names)
+    counts = (tally.sizes, tally.n_outliers, tally.n_undecided)
+    return Run(model, settings, *counts, sample, numbers, verdicts, records)
+
+
+def _check_size(n_rows: int, settings: Settings) -> None:
+    if n_rows < 2:
+        raise FlatdistError(
+            f"Clustering needs at least two rows, and the table has {n_rows} sample(s)."
+        )
+    if n_rows < (settings.n_clusters or 0):
+        raise FlatdistError(
+            f"{n_rows} rows cannot make {settings.n_clusters} clusters. Lower n_clusters."
+        )
+
+
+def _peel(pool: Pool, rounds: Rounds) -> Mixture:
+    """A cluster with more than half of the rows crowds the others out of a sample: take it out."""
+    settings, peeled = rounds.settings, Mixture.of([], [])
+    while True:
+        found = rounds.find(pool, max(1, (settings.n_clusters or 1) - peeled.n_clusters))
+        rounds.progress("clusters", peeled.n_clusters + found.n_clusters, 0)
+        major = found.sizes > pool.population / 2
+        if found.n_clusters < 2 or not major.any() or len(pool) <= pool.round_size(settings):
+            return peeled + found
+        rest = pool.within(found, ~major)
+        if len(rest) < 2:
+            return peeled + found
+        peeled, pool = peeled + found.only(major), rest
+
+
+def _find_rare(pool: Pool, model: Model, rounds: Rounds, min_rows: int) -> Mixture:
+    """Search the rows that no cluster explains until no dense group is left in them."""
+    rare = Mixture.of([], [])
+    for _ in range(MAX_RARE_ROUNDS):
+        if pool.population < min_rows or len(pool) < 2 or not model.n_clusters:
+            break
+        found, pool = pool.take_apart(rounds.find(pool), model, min_rows)
+        if not found.n_clusters:
+            break
+        rare += found
+    return rare

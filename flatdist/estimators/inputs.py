@@ -1,0 +1,62 @@
+"""Check what a user hands to an estimator, without reading or copying it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from flatdist.distribution.table import is_instance
+from flatdist.errors import FlatdistError
+from flatdist.geometry.flats import Flats
+
+
+def is_lazy(data: Any) -> bool:
+    """Tell whether rows lie outside memory, in a Dask collection or a Zarr array."""
+    kinds = [("dask.array", "Array"), ("dask.dataframe", "DataFrame"), ("zarr", "Array")]
+    return any(is_instance(data, *kind) for kind in kinds)
+
+
+def unwrap(X: Any) -> Any:
+    """Return the array or frame that holds the rows of anything table-like."""
+    if isinstance(X, Flats):
+        return X.array
+    if issparse(X):
+        raise FlatdistError("Sparse input is not supported: a zero is no gap. Pass X.toarray().")
+    if is_instance(X, "xarray", "Dataset"):
+        X = X.to_dask_dataframe()[list(X)] if X.chunks else X.to_dataframe()[list(X)]
+    elif is_instance(X, "xarray", "DataArray"):
+        X = X.data
+    elif hasattr(X, "to_pandas"):
+        X = X.to_pandas()
+    elif np.ma.isMaskedArray(X):
+        X = X.astype(np.result_type(X, np.float32)).filled(np.nan)
+    if not is_lazy(X) and not isinstance(X, pd.DataFrame):
+        X = np.asarray(X)
+    if X.ndim != 2:
+        raise FlatdistError(
+            f"Expected a 2D table of rows and columns, got {X.ndim}D. Reshape your data: "
+            "X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row."
+        )
+    if (width := n_columns(X)) == 0:
+        raise FlatdistError(
+            f"Found 0 feature(s) (shape=({X.shape[0]}, {width})) while a minimum of 1 is required."
+        )
+    if any(dtype.kind == "c" for dtype in (X.dtypes if hasattr(X, "columns") else [X.dtype])):
+        raise FlatdistError(
+            "Complex data not supported. Give real and imaginary parts a column each."
+        )
+    if not is_lazy(X) and isinstance(X, np.ndarray) and X.dtype == object:
+        X = _floats_if_numbers(X)
+    return X
+
+
+def n_columns(data: Any) -> int:
+    return len(data.columns) if hasattr(data, "columns") else data.shape[-1]
+
+
+def _floats_if_numbers(cells: np.ndarray) -> np.ndarray:
+    try:
+        return np.where(pd.isna(cells), np.nan, cells).astype(float)
+    except ValueError:
+        return cells

@@ -1,0 +1,1 @@
+"""The shapes of clusters: a mixture of heavy-tailed factor analysers, fitted to flats."""

@@ -1,0 +1,64 @@
+"""Clusters that bend, such as arcs and rings, which no single component fits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from flatdist.methods.density.forest import flatten, union_all
+from flatdist.methods.mixture.component import Component, blend
+from flatdist.methods.mixture.mixture import Mixture
+from flatdist.methods.mixture.rows import Rows
+from flatdist.methods.mixture.valley import profile
+
+#: Chains are trusted only where this many directions hold this share of the variance. In more
+#: dimensions small basins are too sparse to show their valleys, and chains leak between clusters.
+THIN_DIMENSIONS, THIN_SHARE = 3, 0.85
+#: Neighbouring basins are linked unless the density between them dips below this share.
+SEAM = 0.5
+#: A chain is bent if its links fit its rows better than one bell by this many nats a row.
+MIN_GAIN = 0.25
+#: The fewest links that show a bend.
+MIN_LINKS = 4
+
+
+def join_bends(
+    rows: Rows, basins: Mixture, shares: np.ndarray, exchange: np.ndarray, fewest: int
+) -> Mixture:
+    """Make one cluster of each bent chain of basins. The other basins stay clusters for now."""
+    parts, names = basins.components, np.arange(len(basins.components))
+    if rows.round or len(parts) < MIN_LINKS or not _is_thin(blend(parts, False)):
+        return basins
+    links = [
+        (a, b)
+        for a, b in np.argwhere(np.triu(exchange, 1))
+        if not profile(rows, shares[[a, b]], parts[a], parts[b]).dips_below(SEAM)
+    ]
+    chains = names.copy()
+    union_all(chains, np.array(links, np.int64).reshape(-1, 2))
+    flatten(chains)
+    for chain in np.flatnonzero(np.bincount(chains) >= MIN_LINKS):
+        if _gain([parts[c] for c in np.flatnonzero(chains == chain)]) > MIN_GAIN:
+            names[chains == chain] = chain
+    return Mixture.of(parts, names) if len(set(names)) >= fewest else basins
+
+
+def _is_thin(whole: Component) -> bool:
+    leading = np.square(whole.loadings[:, :THIN_DIMENSIONS]).sum()
+    return len(whole.centre) <= THIN_DIMENSIONS or leading > THIN_SHARE * whole.variance.sum()
+
+
+def _gain(links: Sequence[Component]) -> float:
+    """Return how much lower the links' entropy is than one bell's, in their leading directions."""
+    sizes = np.array([link.size for link in links])
+    weights = sizes / sizes.sum()
+    centres = np.array([link.centre for link in links])
+    centres -= weights @ centres
+    roots = np.vstack([centres, *(link.loadings.T for link in links)])
+    axes = np.linalg.svd(roots, full_matrices=False)[2][:THIN_DIMENSIONS]
+    shapes = np.array(
+        [axes * p.noise @ axes.T + (axes @ p.loadings) @ (axes @ p.loadings).T for p in links]
+    )
+    places = centres @ axes.T
+    whole = np.tensordot(weights, shapes, 1) + places.T * weights @ places
+    volumes = np.linalg.slogdet(whole)[1] - weights @ np.linalg.slogdet(shapes)[1]
+    return float(volumes / 2 + weights @ np.log(weights))

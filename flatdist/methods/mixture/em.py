@@ -1,0 +1,107 @@
+"""Expectation–maximisation on what is known of each flat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from flatdist.methods.mixture.component import Component, Scatter, fit, pool
+from flatdist.methods.mixture.mixture import TAILS, Mixture, Weighed, fence_of
+from flatdist.methods.mixture.rows import Conditional, Rows
+
+#: Each component's shape leans on the pooled shape as if that were this many rows, plus some for
+#: each column, plus a share of its own. More steadies small clusters; fewer lets clusters differ.
+PRIOR_ROWS, PRIOR_ROWS_PER_COLUMN, PRIOR_SHARE = 20.0, 0.5, 0.4
+#: No column's noise falls below this share of the mean variance within clusters.
+FLOOR_SHARE = 0.005
+#: A row with a lower probability than this does not shape a component.
+MIN_SHARE = 0.02
+#: A component that keeps fewer rows than this is dropped.
+MIN_ROWS = 1.5
+#: EM stops once a step raises the log-density of the mean row by less than this.
+TOLERANCE = 0.003
+#: Steps that suffice when the clusters are already known.
+STEPS = 3
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows to fit, and the least variance of each column, which its rounding sets."""
+
+    rows: Rows
+    floor: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: np.ndarray) -> "Sample":
+        return Sample(self.rows[rows], self.floor)
+
+
+def start(sample: Sample, points: np.ndarray, labels: np.ndarray) -> Mixture:
+    """Give each label from 0 up a component, from (n, d) completions of the flats."""
+    groups = [np.float32(points[labels == label].T) for label in np.unique(labels[labels >= 0])]
+    centres = [np.median(group, axis=1) for group in groups]
+    scatters = []
+    for group, centre in zip(groups, centres, strict=True):
+        offsets = group - centre[:, None]
+        squares = np.square(offsets).sum(axis=0)
+        # A far outlier among the members must not stretch the first shape over itself.
+        offsets *= np.sqrt(np.minimum(1, (9 * np.median(squares) + 1e-12) / (squares + 1e-12)))
+        scatters.append(Scatter(offsets, 0 * centre, group.shape[1]))
+    return Mixture.of(_shapes(sample, centres, scatters), np.arange(len(groups)))
+
+
+def refine(sample: Sample, mixture: Mixture, steps: int) -> tuple[Mixture, Weighed]:
+    """Take up to `steps` steps of EM. Return the mixture and how it weighs the sample."""
+    weighed = mixture.weigh(sample.rows)
+    for _ in range(steps):
+        before = weighed.log_density
+        mixture = _maximise(sample, mixture, weighed)
+        weighed = mixture.weigh(sample.rows)
+        if abs(np.mean((weighed.log_density - before).clip(-5, 5))) < TOLERANCE:
+            break
+    return mixture, weighed
+
+
+def _maximise(sample: Sample, mixture: Mixture, weighed: Weighed) -> Mixture:
+    n_known = sample.rows.n_known
+    surprise = weighed.surprise(n_known)
+    inside = surprise <= fence_of(surprise)
+    centres, scatters, clusters = [], [], []
+    for c, part in enumerate(mixture.components):
+        members = np.flatnonzero((weighed.shares[c] > MIN_SHARE) & inside)
+        shares = weighed.shares[c, members]
+        size = float(shares.sum())
+        if size < min(MIN_ROWS, len(sample) / len(mixture.components) / 2):
+            continue
+        rows = sample.rows[members]
+        seen = Conditional(rows, part)
+        weights = shares * np.float32(TAILS + n_known[members])
+        weights /= TAILS + weighed.distances[c, members]
+        weights *= size / weights.sum()
+        offsets = seen.expected_offsets()
+        shift = offsets @ weights / size
+        roots = (offsets - shift[:, None]) * np.sqrt(weights)
+        if seen.rank:
+            roots = np.hstack([roots, seen.wobble() * np.sqrt(shares)])
+        centres.append(part.centre + shift)
+        scatters.append(Scatter(roots, rows.hidden_share(shares) * part.noise, size))
+        clusters.append(mixture.clusters[c])
+    return Mixture.of(_shapes(sample, centres, scatters), clusters)
+
+
+def _shapes(
+    sample: Sample, centres: Sequence[np.ndarray], scatters: Sequence[Scatter]
+) -> list[Component]:
+    whole, round_ = pool(scatters), sample.rows.round
+    floor = sample.floor + FLOOR_SHARE * whole.diagonal.mean() / whole.size
+    if len(scatters) == 1:
+        return [fit(centres[0], whole, floor, round_)]
+    common = fit(centres[0], whole, 1e-3 * floor, round_)
+    prior_rows = PRIOR_ROWS + PRIOR_ROWS_PER_COLUMN * sample.rows.n_columns
+    shapes = []
+    for centre, own in zip(centres, scatters, strict=True):
+        prior = Scatter.of(common, prior_rows + PRIOR_SHARE * own.size)
+        shapes.append(fit(centre, pool([own, prior]), floor, round_)._replace(size=own.size))
+    return shapes

@@ -1,0 +1,81 @@
+"""From dense basins to clusters: neighbours merge unless a valley lies between them."""
+
+import numpy as np
+
+from flatdist.methods.mixture.bends import join_bends
+from flatdist.methods.mixture.component import blend
+from flatdist.methods.mixture.em import Sample, refine
+from flatdist.methods.mixture.mixture import Mixture, Weighed
+from flatdist.methods.mixture.valley import profile
+
+#: Groups stay apart if the density between them dips below this share of the chord. Lower values
+#: merge overlapping clusters, and higher ones split lumpy clusters.
+VALLEY = 0.74
+#: Groups that exchange more than this share of the smaller one's close pairs need a deep valley,
+#: and next to no rows in common: they are distinct only if they have fewer rows than partners.
+CROWDED_EXCHANGE, DEEP_VALLEY, MAX_OVERLAP = 0.2, 0.3, 0.01
+#: Groups that exchange less than this share are not neighbours.
+MIN_EXCHANGE = 0.002
+#: Small groups merge first, by this power of size, so that no large one grows by nibbling.
+SIZE_PENALTY = 0.3
+#: Steps of EM on the basins and after each sweep of merges, and the most sweeps.
+FIRST_STEPS, STEPS, SWEEPS = 2, 6, 4
+#: A group with fewer rows than this is no cluster.
+MIN_ROWS = 3
+
+
+def consolidate(sample: Sample, basins: Mixture, partners: np.ndarray, fewest: int) -> Mixture:
+    """Merge basins until a valley parts all neighbours, or only `fewest` clusters are left."""
+    mixture, weighed = refine(sample, basins, FIRST_STEPS)
+    exchange = _exchange(weighed, partners)
+    mixture = join_bends(sample.rows, mixture, weighed.shares, exchange, fewest)
+    for sweep in range(SWEEPS):
+        held = np.bincount(
+            mixture.clusters[weighed.shares.argmax(axis=0)], None, len(mixture.sizes)
+        )
+        if (held < MIN_ROWS).any() and (held >= MIN_ROWS).sum() >= fewest:
+            mixture = mixture.only(held >= MIN_ROWS)
+            weighed = mixture.weigh(sample.rows)
+        merged = _sweep(sample, mixture, weighed.shares, _exchange(weighed, partners), fewest)
+        if sweep and merged.n_clusters == mixture.n_clusters:
+            break
+        mixture, weighed = refine(sample, merged, STEPS)
+    return mixture
+
+
+def _exchange(weighed: Weighed, partners: np.ndarray) -> np.ndarray:
+    """Count the close pairs between each two components, in both directions."""
+    n, labels = len(weighed.shares), weighed.shares.argmax(axis=0)
+    counts = np.bincount((labels[:, None] * n + labels[partners]).ravel(), minlength=n * n)
+    return counts.reshape(n, n) + counts.reshape(n, n).T
+
+
+def _sweep(
+    sample: Sample, mixture: Mixture, shares: np.ndarray, exchange: np.ndarray, fewest: int
+) -> Mixture:
+    parts, shares = dict(enumerate(mixture.components)), shares.copy()
+    ends = np.maximum(exchange.sum(axis=1), 1)
+    convex = np.bincount(mixture.clusters)[mixture.clusters] == 1
+    exchange = exchange * (np.outer(convex, convex) & ~np.eye(len(parts), dtype=bool))
+    parted = np.zeros(exchange.shape, bool)
+    for _ in range(mixture.n_clusters - fewest):
+        shared = exchange / np.minimum(ends[:, None], ends)
+        urge = shared / np.maximum(ends[:, None], ends) ** SIZE_PENALTY
+        untested = np.argwhere(np.triu(shared > MIN_EXCHANGE) & ~parted)
+        for a, b in untested[np.argsort(-urge[tuple(untested.T)], kind="stable")]:
+            crowded = shared[a, b] > CROWDED_EXCHANGE
+            if crowded and shares[a] @ shares[b] > MAX_OVERLAP * min(parts[a].size, parts[b].size):
+                break
+            between = profile(sample.rows, shares[[a, b]], parts[a], parts[b])
+            if not between.dips_below(DEEP_VALLEY if crowded else VALLEY):
+                break
+            parted[a, b] = True
+        else:
+            break
+        parts[a] = blend([parts[a], parts.pop(b)], sample.rows.round)
+        shares[a] += shares[b]
+        ends[a] += ends[b]
+        exchange[a] = exchange[:, a] = exchange[a] + exchange[b]
+        exchange[b] = exchange[:, b] = exchange[a, a] = 0
+        parted[a] = parted[:, a] = False
+    return Mixture.of(list(parts.values()), mixture.clusters[list(parts)])

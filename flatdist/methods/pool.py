@@ -1,0 +1,139 @@
+"""The rows that the coordinator holds: a sample whose size does not grow with the table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from flatdist.errors import FlatdistError
+from flatdist.methods.columns.schema import Schema
+from flatdist.methods.mixture import em
+from flatdist.methods.mixture.apart import stands_apart
+from flatdist.methods.mixture.em import Sample
+from flatdist.methods.mixture.mixture import Mixture, fence_of
+from flatdist.methods.mixture.rows import General
+from flatdist.methods.model import Model, standardised
+from flatdist.methods.naming import capped
+from flatdist.methods.partners import MAX_PARTNERS
+from flatdist.methods.settings import DEFAULT_TAU, Settings
+from flatdist.methods.survey import Scaling, survey, unround, without_copies
+
+#: Rows in the pool. Shapes are as good as they get by then, and time grows with it.
+POOL_ROWS = 16_384
+#: Rows of the pool from which columns are audited and scaled.
+SURVEY_ROWS = 4096
+#: Wide tables get fewer rows: this many cells in the pool, and this many in a round.
+POOL_CELLS, ROUND_CELLS, MIN_ROWS = 2**22, 2**20, 500
+#: Fewest flats in a round, whatever τ is.
+MIN_ROUND_ROWS = 30
+
+
+def pool_size(row_shape: tuple[int, ...], settings: Settings) -> int:
+    """Return how many rows to fetch for a table whose rows have this shape."""
+    usual = np.clip(POOL_CELLS // max(1, np.prod(row_shape)), MIN_ROWS, POOL_ROWS)
+    return max(int(usual), (settings.tau or 0) // MAX_PARTNERS)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Standardised rows in random order, which stand for `population` rows of the table."""
+
+    sample: Sample
+    population: float
+    schema: Schema
+    scaling: Scaling
+
+    @classmethod
+    def of(cls, block: Any, population: int, schema: Schema, settings: Settings) -> Pool:
+        """Survey and standardise a random sample of the table."""
+        features = block if block.ndim == 3 else schema.encode(block)
+        if np.isinf(features).any():  # the full pass refuses these, and knows their row numbers
+            features = np.where(np.isinf(features), np.nan, features)
+        scaling, floor = survey(features[:SURVEY_ROWS], common_units=settings.radius is not None)
+        rows = scaling.apply(features)
+        assert rows is not None
+        useful = np.flatnonzero(rows.n_known > 0)
+        if len(useful) < 2:
+            raise FlatdistError("Fewer than two rows have any value. Give rows to compare.")
+        sample = Sample(rows if len(useful) == len(rows) else rows[useful], floor)
+        return cls(sample, population * len(useful) / len(rows), schema, scaling)
+
+    def refilled(self, block: Any, population: int) -> Pool:
+        """Return a pool of other rows of the same table."""
+        sample = Sample(standardised(block, self.schema, self.scaling), self.sample.floor)
+        return replace(self, sample=sample, population=population)
+
+    def __len__(self) -> int:
+        return len(self.sample)
+
+    def __getitem__(self, rows: np.ndarray) -> Pool:
+        share = len(rows) / max(1, len(self))
+        return replace(self, sample=self.sample[rows], population=self.population * share)
+
+    def round_size(self, settings: Settings) -> int:
+        """Return how many flats a round compares, so that it finds about τ midpoints."""
+        if settings.tau is not None and settings.radius is None:
+            return max(MIN_ROUND_ROWS, settings.tau // MAX_PARTNERS)
+        if self.sample.rows.round and settings.radius is None:
+            return MIN_ROWS
+        usual = DEFAULT_TAU // MAX_PARTNERS
+        return max(MIN_ROWS, min(usual, ROUND_CELLS // self.sample.rows.n_columns))
+
+    def draw(self, size: int, settings: Settings, number: int) -> Sample:
+        """Draw the flats of round `number`."""
+        rng = np.random.default_rng([settings.seed, number])
+        n_known = self.sample.rows.n_known
+        # Rows with a single value lie close to too many others, and would form groups by column.
+        telling = np.flatnonzero(n_known >= min(2, np.median(n_known)))
+        drawn = self.sample[rng.permutation(telling)[:size]]
+        if settings.radius is not None:
+            return drawn
+        return unround(drawn[without_copies(drawn.rows)], rng)
+
+    def labels(self, mixture: Mixture) -> np.ndarray:
+        """Return each row's likeliest cluster, or −1 if that does not explain it."""
+        weighed = mixture.weigh(self.sample.rows)
+        surprise = weighed.surprise(self.sample.rows.n_known)
+        likeliest = mixture.by_cluster(weighed.shares).argmax(axis=0)
+        return np.where(surprise <= fence_of(surprise), likeliest, -1)
+
+    def within(self, mixture: Mixture, clusters: np.ndarray) -> Pool:
+        """Return the rows of the clusters that a mask marks."""
+        return self[np.flatnonzero(np.append(clusters, False)[self.labels(mixture)])]
+
+    def model(self, found: Mixture, settings: Settings) -> Model:
+        """Fit the shapes to all of the pool, and set the fence around them.
+
+        If nothing was found, one nameless component still describes the rows, to mend them.
+        """
+        rows, weight = self.sample.rows, self.population / len(self)
+        if found.n_clusters:
+            large = found.sizes >= min(settings.min_rows(round(self.population)), found.sizes.max())
+            mixture = found if settings.n_clusters else found.only(large)
+        else:
+            points = rows.offsets(np.zeros(rows.n_columns, np.float32)).T
+            mixture = em.start(self.sample, points, np.zeros(len(self), int)).scaled(weight)
+        mixture, weighed = em.refine(self.sample, mixture.scaled(1 / weight), em.STEPS)
+        mixture = capped(mixture.scaled(weight), settings, rows.round)
+        names = np.arange(mixture.n_clusters) if found.n_clusters else np.array([-1])
+        values = mixture.centres.T if isinstance(rows, General) else rows.values
+        limits = np.array([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
+        fence = fence_of(weighed.surprise(rows.n_known))
+        return Model(self.schema, self.scaling, mixture, fence, names, limits, rows.round)
+
+    def take_apart(self, found: Mixture, model: Model, min_rows: int) -> tuple[Mixture, Pool]:
+        """Among rows that a model does not explain, keep the clusters that stand apart from it.
+
+        Also returns the rows that are still unexplained.
+        """
+        if not found.n_clusters:
+            return found, self
+        labels, real = self.labels(found), np.zeros(found.n_clusters, bool)
+        for k in range(found.n_clusters):
+            own, parts = self[np.flatnonzero(labels == k)], found.of_cluster(k)
+            centre = np.mean([part.centre for part in parts], axis=0)
+            if own.population >= min_rows:
+                real[k] = stands_apart(own.sample.rows, centre, model.mixture, model.fence)
+        return found.only(real), self[np.flatnonzero(~np.append(real, False)[labels])]

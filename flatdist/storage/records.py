@@ -1,0 +1,158 @@
+"""Named arrays in a Zarr store, each of which is either whole or absent."""
+
+from __future__ import annotations
+
+import json
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import zarr
+from zarr.abc.store import Store
+from zarr.core.buffer import default_buffer_prototype
+from zarr.core.sync import sync
+from zarr.storage import FsspecStore, LocalStore, MemoryStore
+
+from flatdist.errors import FlatdistError, without_secrets
+
+Result = TypeVar("Result")
+
+#: Seconds to wait before each new try at a remote store, which outlasts a restart of its server.
+PAUSES = (1, 2, 4, 8, 15, 30)
+
+
+@dataclass(frozen=True)
+class Records:
+    """A folder of records. Zarr reads an absent chunk as zeros, so each carries a checksum."""
+
+    store: Store
+    folder: str = ""
+    #: Keeps a temporary store's directory alive. It stays behind when records go to a worker.
+    keeper: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Records, (self.store, self.folder)
+
+    def __truediv__(self, name: str) -> Records:
+        return replace(self, folder=f"{self.folder}{name}/")
+
+    def __str__(self) -> str:
+        place = getattr(self.store, "root", None) or getattr(self.store, "path", "in memory")
+        return without_secrets(str(place))
+
+    def write(self, name: str, array: np.ndarray) -> None:
+        """Store an array. The same task run twice writes the same bytes."""
+        array = np.ascontiguousarray(array)
+        self._attempt(
+            lambda: zarr.create_array(
+                self.store,
+                name=self.folder + name,
+                data=array,
+                chunks=tuple(max(1, length) for length in array.shape),
+                compressors=None,
+                attributes={"crc32": zlib.crc32(array)},
+                overwrite=True,
+                config={"write_empty_chunks": True},
+            )
+        )
+
+    def read(self, name: str) -> np.ndarray | None:
+        """Return an array, or None if it is absent, cut short or changed."""
+
+        def load() -> np.ndarray | None:
+            try:
+                stored = zarr.open_array(
+                    self.store, path=self.folder + name, mode="r", zarr_format=3
+                )
+                array = np.ascontiguousarray(stored[...])
+            except (FileNotFoundError, ValueError, TypeError, KeyError):
+                return None
+            return array if stored.attrs.get("crc32") == zlib.crc32(array) else None
+
+        return self._attempt(load)
+
+    def require(self, name: str) -> np.ndarray:
+        """Return an array that was written earlier."""
+        if (array := self.read(name)) is None:
+            raise FlatdistError(
+                f"{self.folder}{name} is missing or damaged in the store {self}. Run the same job "
+                "again to recompute it."
+            )
+        return array
+
+    def keep(self, name: str, function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
+        """Return the array of this name, computing and storing it unless it is there, whole."""
+        if (array := self.read(name)) is None:
+            self.write(name, array := function(*arguments))
+        return array
+
+    def note(self, name: str, content: Any, exclusive: bool = False) -> None:
+        """Store a small JSON document, if `exclusive` only where there is none."""
+        value = default_buffer_prototype().buffer.from_bytes(json.dumps(content).encode())
+        setter = self.store.set_if_not_exists if exclusive else self.store.set
+        self._attempt(lambda: sync(setter(self.folder + name, value)))
+
+    def noted(self, name: str) -> Any:
+        """Return a JSON document, or None if it is absent or cut short."""
+        prototype = default_buffer_prototype()
+        value = self._attempt(lambda: sync(self.store.get(self.folder + name, prototype)))
+        try:
+            return None if value is None else json.loads(value.to_bytes())
+        except ValueError:
+            return None
+
+    def names(self) -> list[str]:
+        """List what the folder holds."""
+
+        async def listing() -> list[str]:
+            return [name async for name in self.store.list_dir(self.folder)]
+
+        try:
+            return self._attempt(lambda: sync(listing()))
+        except FlatdistError as error:
+            if isinstance(error.__cause__, FileNotFoundError):
+                return []
+            raise
+
+    def remove(self, name: str) -> None:
+        self._attempt(lambda: sync(self.store.delete(self.folder + name)))
+
+    def _attempt(self, action: Callable[[], Result]) -> Result:
+        with self._explained():
+            for pause in () if isinstance(self.store, LocalStore | MemoryStore) else PAUSES:
+                try:
+                    return action()
+                except (PermissionError, FileNotFoundError):
+                    raise
+                except Exception:  # each file system has errors of its own
+                    time.sleep(pause)
+            return action()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise FlatdistError(
+                f"The store {self} failed: {without_secrets(str(error))}. Check that it can be "
+                "reached and has room, then run the same job again to resume."
+            ) from error
+
+
+def open_store(place: Any) -> Store:
+    """Turn a path or URL into a Zarr store. A Zarr store is returned as it is."""
+    if isinstance(place, Store):
+        return place
+    if "://" not in (text := str(place).removeprefix("file://")):
+        return LocalStore(Path(text).expanduser().absolute())
+    try:
+        return FsspecStore.from_url(text)
+    except (ImportError, ValueError) as error:
+        raise FlatdistError(
+            f"Cannot open {without_secrets(text)}: {error}. S3 needs the extra flatdist[s3]."
+        ) from None
