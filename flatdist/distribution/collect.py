@@ -10,7 +10,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from flatdist.distribution.scheduler import compute, computing
-from flatdist.distribution.table import Table, persist, task
+from flatdist.distribution.table import Table, constant, persist, task
 from flatdist.distribution.workspace import Progress, holding, open_records, quiet
 from flatdist.errors import FlatdistError
 from flatdist.geometry.flats import Flats, as_rows
@@ -44,12 +44,12 @@ class Midpoints:
         """The slots' rows."""
         blocks = [task("read-slot", _head, self.records, *slot) for slot in self.slots]
         if not blocks:
-            return Table.of(np.empty((0, 3 + self.n_dimensions)))
+            return Table((constant(np.empty((0, 3 + self.n_dimensions))),), (0,))
         return Table(tuple(blocks), tuple(length for _, length in self.slots))
 
     @cached_property
     def _rows(self) -> Any:
-        return self.table.to_dask_array(np.float64, (3 + self.n_dimensions,))
+        return self.table.to_array(np.float64, (3 + self.n_dimensions,))
 
     @property
     def pairs(self) -> Any:

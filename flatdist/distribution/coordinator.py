@@ -37,8 +37,6 @@ class Run:
     sample_rows: np.ndarray
     #: (n, 2) blocks of each row's label and confidence, read from the store.
     verdicts: Table
-    #: Keeps a temporary store alive.
-    store: Any
 
     @property
     def n_rows(self) -> int:
@@ -79,7 +77,7 @@ def cluster(
             progress("clusters", model.n_clusters, model.n_clusters)
     verdicts = labelled.verdicts(table, model.names)
     counts = (tally.sizes, tally.n_outliers, tally.n_undecided)
-    return Run(model, settings, *counts, sample, numbers, verdicts, records)
+    return Run(model, settings, *counts, sample, numbers, verdicts)
 
 
 def _check_size(n_rows: int, settings: Settings) -> None:

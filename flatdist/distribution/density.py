@@ -5,7 +5,7 @@ components that are to be merged. No task holds more than one part and another's
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import ceil
 from operator import attrgetter, getitem
@@ -35,6 +35,15 @@ class Clusters:
     labels: Table
     core: Table
     n_clusters: int
+
+    def core_rows(self) -> Table:
+        """Return the numbers of the core items."""
+        blocks = _each("core-rows", _rows_where, self.core.blocks, self.core.starts[:-1])
+        return replace(Table.of_blocks(persist(blocks)), lazy=self.core.lazy)
+
+
+def _rows_where(mask: np.ndarray, first_row: int) -> np.ndarray:
+    return np.flatnonzero(mask) + first_row
 
 
 @dataclass(frozen=True)

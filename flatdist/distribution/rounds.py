@@ -11,6 +11,8 @@ from flatdist.distribution.scheduler import compute
 from flatdist.distribution.table import Table, constant, task
 from flatdist.distribution.workspace import Progress
 from flatdist.methods import partners, slots, stages, votes
+from flatdist.methods.density.balls import Balls
+from flatdist.methods.density.neighbourhood import Neighbourhood
 from flatdist.methods.mixture import em
 from flatdist.methods.mixture.count import at_least
 from flatdist.methods.mixture.em import Sample
@@ -18,6 +20,7 @@ from flatdist.methods.mixture.merge import consolidate
 from flatdist.methods.mixture.mixture import Mixture
 from flatdist.methods.pool import Pool
 from flatdist.methods.settings import DEFAULT_TAU, Settings
+from flatdist.methods.tally import join_rows
 from flatdist.storage.records import Records
 
 #: Flats whose partners one task finds, for incomplete rows and for general flats.
@@ -70,9 +73,9 @@ class Rounds:
             task("find-midpoints", _complete_slot, records, f"slot-{s}", flats, span)
             for s, span in enumerate(spans)
         ]
-        joined = task("join", _join, *completed)
+        joined = task("join", join_rows, *completed)
         near = [task("neighbours", partners.nearest_points, joined, s.start, s.stop) for s in spans]
-        points, graph = compute([joined, task("join", _join, *near)])
+        points, graph = compute([joined, task("join", join_rows, *near)])
         self.progress("midpoints", tau, tau)
         basins = stages.dense_basins(sample.rows.flats, points, graph, self.settings.stage)
         return consolidate(sample, em.start(sample, points, basins), graph, fewest)
@@ -84,13 +87,19 @@ class Rounds:
         found = collect(numbered, flats.shape, radius, tau, records, self.progress)
         pairs, _, midpoints = slots.Slot.of(found.table.collect())
         points, midpoints = votes.complete_midpoints(flats, pairs, midpoints.astype(np.float32))
-        items, test = stages.at_radius(flats, points, pairs, midpoints, radius, self.settings.stage)
-        dense = cluster_by_density(Table.of(items), test, MIN_NEIGHBOURS).labels.collect()
-        labels = votes.vote(pairs, dense, n)
+        labels, paired = np.full(n, -1), np.unique(pairs)
+        if paired.size and self.settings.stage == "deli":
+            labels[paired] = _dense(*stages.flats_as_lines(flats[paired], points[paired], radius))
+        elif paired.size:
+            labels = votes.vote(pairs, _dense(midpoints.astype(float), Balls(radius)), n)
         if labels.max() < 0:
             return Mixture.of([], [])
         members = sample[np.flatnonzero(labels >= 0)]
         return em.refine(members, em.start(sample, points, labels), em.STEPS)[0]
+
+
+def _dense(items: Any, test: Neighbourhood) -> np.ndarray:
+    return cluster_by_density(Table.whole(items), test, MIN_NEIGHBOURS).labels.collect()
 
 
 def _complete_slot(records: Records, name: str, flats: np.ndarray, some: range) -> np.ndarray:
@@ -98,7 +107,3 @@ def _complete_slot(records: Records, name: str, flats: np.ndarray, some: range) 
     slot = slots.Slot.of(records.keep(name, slots.with_partners, flats, some))
     positions = partners.mean_midpoints(slot.pairs - some.start, slot.points, len(some))
     return partners.complete(flats[some.start : some.stop], positions)
-
-
-def _join(*blocks: Any) -> np.ndarray:
-    return np.concatenate(blocks)

@@ -76,6 +76,11 @@ class Table:
         return cls(tuple(blocks), tuple(span.stop - span.start for span in spans), lazy=stored)
 
     @classmethod
+    def whole(cls, items: Any) -> Table:
+        """Wrap anything with a length as one block."""
+        return cls((constant(items),), (len(items),), lazy=False)
+
+    @classmethod
     def of_blocks(cls, blocks: Any, lengths: Sequence[float] | None = None) -> Table:
         """Wrap delayed blocks, counting their rows unless `lengths` gives them all."""
         if lengths is None or np.isnan(lengths).any():
@@ -136,8 +141,10 @@ class Table:
         """Compute every block and join them in memory."""
         return join_rows(*compute(self.blocks))
 
-    def to_dask_array(self, dtype: Any, row_shape: tuple[int, ...] = ()) -> Any:
-        """Return the blocks, which must be arrays, as one lazy Dask array."""
+    def to_array(self, dtype: Any, row_shape: tuple[int, ...] = ()) -> Any:
+        """Join blocks that are arrays: into a Dask array if the rows are lazy, else in memory."""
+        if not self.lazy:
+            return self.collect()
         import dask.array as da
 
         pairs = zip(self.blocks, self.lengths, strict=True)

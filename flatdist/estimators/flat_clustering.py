@@ -111,11 +111,7 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         row_shape = data.shape[1:] if data.ndim == 3 else (n_columns(data),)
         run = cluster(Table.of(data), row_shape, settings, self.store, describe)
         self._adopt(run.model, settings, named=hasattr(data, "columns"))
-        if run.verdicts.lazy:
-            verdicts, self._records = run.verdicts.to_dask_array(np.float32, (2,)), run.store
-        else:
-            with dask.config.set(scheduler="threads"):
-                verdicts = run.verdicts.collect()
+        verdicts = run.verdicts.to_array(np.float32, (2,))
         self.labels_, self.confidence_ = verdicts[:, 0].astype(np.int64), verdicts[:, 1].copy()
         return self
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flatdist.errors import FlatdistError
+from flatdist.geometry.flats import as_rows
 
 #: Beyond this, products of squared lengths overflow.
 MAX_COORDINATE = 1e70
@@ -66,7 +67,7 @@ class Lines:
         `scipy.stats` distribution, or None for the distribution of the column's observed values.
         Give one for all columns, a list with one for each, or a dict by column number or name.
         """
-        origin = _matrix(X, "X")
+        origin = as_rows(X).copy()
         gaps = np.isnan(origin)
         _refuse_several_gaps(gaps)
         origin[gaps] = 0.0
@@ -123,24 +124,6 @@ class Lines:
         return f"<Lines: {len(self)} items in {self.n_dimensions} dimensions>"
 
 
-def _matrix(values: Any, name: str) -> np.ndarray:
-    """Copy to an (n, d) array of floats, with NaN for whatever marks a missing value."""
-    try:
-        if hasattr(values, "iloc") and hasattr(values, "to_numpy"):
-            values = values.astype("float64")
-        elif np.ma.isMaskedArray(values):
-            values = values.astype("float64").filled(np.nan)
-        matrix = np.asarray(values).astype("float64", order="C")
-    except (TypeError, ValueError) as error:
-        raise FlatdistError(f"{name} must hold numbers only, in equal rows: {error}") from error
-    if matrix.ndim != 2 or matrix.shape[1] == 0:
-        raise FlatdistError(
-            f"{name} has shape {matrix.shape}. Give one row for each line and one column for "
-            "each dimension."
-        )
-    return matrix
-
-
 def _refuse_non_finite(matrix: np.ndarray, name: str) -> None:
     usable = np.abs(matrix) <= MAX_COORDINATE
     if not usable.all():
@@ -155,7 +138,7 @@ def _refuse_non_finite(matrix: np.ndarray, name: str) -> None:
 
 
 def _pair(first: Any, name: str, second: Any, other_name: str) -> tuple[np.ndarray, np.ndarray]:
-    first, second = _matrix(first, name), _matrix(second, other_name)
+    first, second = as_rows(first, name), as_rows(second, other_name)
     if first.shape != second.shape:
         raise FlatdistError(
             f"{name} has shape {first.shape} and {other_name} has {second.shape}. Give both "

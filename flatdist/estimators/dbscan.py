@@ -1,0 +1,90 @@
+"""The estimator for points."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+
+from flatdist.distribution.density import cluster_by_density
+from flatdist.distribution.table import Table, is_instance
+from flatdist.errors import FlatdistError
+from flatdist.estimators.inputs import n_columns, unwrap
+from flatdist.methods.density.balls import Balls
+from flatdist.methods.settings import require_count, require_positive
+
+
+class DBSCAN(ClusterMixin, BaseEstimator):
+    """Exact Euclidean DBSCAN, with scikit-learn's labels, that never stores neighbour lists.
+
+    Parameters
+    ----------
+    eps : float
+        Points at most this far apart are neighbours.
+    min_samples : int
+        A point with this many neighbours, or this weight of them, itself included, is core.
+
+    Attributes
+    ----------
+    labels_ : (n,) int64
+        Clusters in the order of their first core point, and −1 for noise.
+    core_sample_indices_ : (n_core,) int64
+        Both are Dask arrays if the input was lazy.
+    n_clusters_ : int
+
+    Examples
+    --------
+    >>> DBSCAN(eps=1.5, min_samples=2).fit_predict([[0, 0], [0, 1], [9, 9], [5, 5], [5, 6]])
+    array([ 0,  0, -1,  1,  1])
+    """
+
+    def __init__(self, eps: float = 0.5, min_samples: int = 5) -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> DBSCAN:
+        """Cluster the rows of a NumPy, Dask or Zarr array or of a DataFrame."""
+        require_positive("eps", self.eps)
+        require_count("min_samples", self.min_samples)
+        data = unwrap(X)
+        table = Table.of(data)
+        if not table.n_rows:
+            raise FlatdistError("The table has 0 samples. Give at least one point.")
+        points, weights = table.map("points", _as_points), _blocked(sample_weight, table)
+        found = cluster_by_density(points, Balls(float(self.eps)), self.min_samples, weights)
+        self.n_clusters_, self.n_features_in_ = found.n_clusters, n_columns(data)
+        self.labels_ = found.labels.to_array(np.int64)
+        self.core_sample_indices_ = found.core_rows().to_array(np.int64)
+        return self
+
+
+def _as_points(block: Any) -> np.ndarray:
+    points = np.require(block, np.float64, ["C", "W"])
+    if not np.isfinite(points).all():
+        raise FlatdistError(
+            "The points hold NaN or inf. DBSCAN needs complete rows: FlatClustering takes gaps."
+        )
+    return points
+
+
+def _blocked(weights: Any, table: Table) -> Any:
+    """Cut weights into the table's blocks, lazily if they are lazy."""
+    if weights is None:
+        return None
+    if is_instance(weights, "dask.array", "Array"):
+        weights = weights.compute_chunk_sizes() if np.isnan(weights.size) else weights
+    else:
+        weights = np.full(table.n_rows, weights) if np.isscalar(weights) else np.asarray(weights)
+    if weights.shape != (table.n_rows,):
+        raise FlatdistError(
+            f"sample_weight has shape {weights.shape}. Give one for each of {table.n_rows} rows."
+        )
+    if isinstance(weights, np.ndarray):
+        if not weights.any():
+            raise FlatdistError("Every weight is zero. Give some points a positive weight.")
+        return weights
+    spans = zip(table.starts, table.starts[1:], strict=False)
+    blocks = (weights[start:stop].rechunk(-1).to_delayed()[0] for start, stop in spans)
+    return replace(table, blocks=tuple(blocks))
