@@ -7,6 +7,10 @@ class FlatdistError(ValueError):
     """Names a cause and its remedy."""
 
 
+class BadCell(FlatdistError):
+    """A cell that no run can get past, so that the run's store is of no further use."""
+
+
 def without_secrets(text: str) -> str:
     """Blank the user, password and query of any URL in a text.
 

@@ -119,13 +119,17 @@ def using(scheduler: str = "threads", workers: int | None = None) -> Iterator[No
             f"Unknown scheduler {scheduler!r}. Use threads, processes or an address such as "
             "tcp://127.0.0.1:8786."
         )
+    with connect(scheduler):
+        yield
+
+
+def connect(address: str, security: Any = None) -> Any:
+    """Return a `distributed.Client` of the scheduler at an address."""
     from distributed import Client
 
     try:
-        client = Client(scheduler, timeout=CONNECT_TIMEOUT)
+        return Client(address, timeout=CONNECT_TIMEOUT, security=security)
     except OSError as error:
         raise FlatdistError(
-            f"No Dask scheduler answers at {scheduler}. Check the address and that it is running."
+            f"No Dask scheduler answers at {address}. Check the address and that it is running."
         ) from error
-    with client:
-        yield

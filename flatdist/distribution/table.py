@@ -118,11 +118,10 @@ class Table:
         return np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False))
 
     def sample(self, size: int, seed: int, checked: bool = False) -> tuple[np.ndarray, Any, int]:
-        """Fetch shuffled rows in one read: (their numbers, the rows, the table's `checksum`)."""
+        """Fetch random rows in one read: (their numbers, the rows, the table's `checksum`)."""
         rows = self.choose(size, seed)
         block, checksum = compute([self.gather(rows), self.checksum(checked)])
-        order = np.random.default_rng(seed).permutation(len(rows))
-        return rows[order], take_rows(block, order), checksum
+        return rows, block, checksum
 
     def checksum(self, wanted: bool) -> Delayed:
         """Delay a checksum of every cell, or 0 if it is not `wanted`."""
@@ -154,7 +153,9 @@ class Table:
 def _checksum(block: Any) -> int:
     if isinstance(block, np.ndarray) and block.dtype != object:
         return zlib.crc32(np.ascontiguousarray(block))
-    return zlib.crc32(pd.util.hash_pandas_object(pd.DataFrame(block), index=False).to_numpy())
+    return zlib.crc32(
+        pd.util.hash_pandas_object(pd.DataFrame(block), index=False, categorize=False).to_numpy()
+    )
 
 
 def _combine_checksums(*checksums: int) -> int:

@@ -11,7 +11,7 @@ from zarr.storage import MemoryStore
 import flatdist
 from flatdist.distribution.scheduler import client, compute, shares_memory
 from flatdist.distribution.table import task
-from flatdist.errors import FlatdistError
+from flatdist.errors import BadCell, FlatdistError
 from flatdist.storage.records import Records, open_store
 from flatdist.storage.run_store import bind, owning
 
@@ -44,13 +44,17 @@ def holding(records: Records, job: dict[str, Any] | None, watch: Progress) -> It
         yield watch
         return
     bind(records, job)
-    with owning(records) as turn:
 
-        def report(stage: str, done: int, total: int) -> None:
-            turn(stage, done, total)
-            watch(stage, done, total)
+    def report(stage: str, done: int, total: int) -> None:
+        turn(stage, done, total)
+        watch(stage, done, total)
 
-        yield report
+    try:
+        with owning(records) as turn:
+            yield report
+    except BadCell:
+        records.clear()  # or it would refuse the corrected table
+        raise
 
 
 def _version() -> str:

@@ -12,22 +12,23 @@ import dask
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_random_state, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from flatdist.distribution.coordinator import cluster
 from flatdist.distribution.scheduler import computing
+from flatdist.distribution.stability import stability
 from flatdist.distribution.table import Table, is_instance
 from flatdist.errors import FlatdistError
 from flatdist.estimators.inputs import is_lazy, n_columns, unwrap
-from flatdist.geometry.flats import Flats
 from flatdist.methods import mend
 from flatdist.methods.columns.align import Aligned
 from flatdist.methods.columns.audit import audit
 from flatdist.methods.columns.schema import Schema
 from flatdist.methods.model import Model
+from flatdist.methods.portrait import Portrait
 from flatdist.methods.settings import Settings
-from flatdist.storage.model_file import load_model, save_model
+from flatdist.storage.model_file import Saved, load_model, save_model
 
 
 class FlatClustering(ClusterMixin, BaseEstimator):
@@ -111,6 +112,7 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         row_shape = data.shape[1:] if data.ndim == 3 else (n_columns(data),)
         run = cluster(Table.of(data), row_shape, settings, self.store, describe)
         self._adopt(run.model, settings, named=hasattr(data, "columns"))
+        self._clusters: Any = (run.sample, run.sizes, run.n_rows)  # until `summary` needs them
         verdicts = run.verdicts.to_array(np.float32, (2,))
         self.labels_, self.confidence_ = verdicts[:, 0].astype(np.int64), verdicts[:, 1].copy()
         return self
@@ -175,20 +177,39 @@ class FlatClustering(ClusterMixin, BaseEstimator):
             apply, meta=meta, dtype=meta.dtype, chunks=chunks, drop_axis=dropped
         )
 
-    def save(self, path: str | PurePath) -> None:
-        """Write the model, without its labels, to a file that holds no pickle."""
+    def summary(self) -> pd.DataFrame:
+        """Return a row for each cluster: size, stability over resamples, and what is typical."""
         check_is_fitted(self)
-        notes = {"settings": asdict(self._settings), "named": hasattr(self, "feature_names_in_")}
-        save_model(path, self._model, notes)
+        if not isinstance(self._clusters, pd.DataFrame):
+            sample, sizes, n_rows = self._clusters
+            portrait = Portrait(self._model, sample)
+            self._clusters = portrait.table(sizes, n_rows, stability(portrait, self._settings))
+        return self._clusters.copy()
+
+    def _repr_html_(self) -> str:
+        if not hasattr(self, "n_clusters_"):
+            return estimator_html_repr(self)
+        found = f"{self.n_clusters_} clusters" if self.n_clusters_ > 1 else "no cluster structure"
+        with pd.option_context("display.max_colwidth", 200):
+            table = self.summary().to_html(max_rows=60, max_cols=30, float_format="{:.4g}".format)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><b>FlatClustering: {found}</b>{table}</div>'
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def save(self, path: str | PurePath) -> None:
+        """Write the model and its summary to a file that holds no pickle and no rows."""
+        clusters, notes = self.summary(), {"named": hasattr(self, "feature_names_in_")}
+        save_model(path, Saved(self._model, self._settings, clusters, notes))
 
     @classmethod
     def load(cls, path: str | PurePath) -> FlatClustering:
         """Read a saved model, or the one in a run's folder."""
-        model, notes = load_model(path)
-        settings = Settings(**notes["settings"])
+        model, settings, clusters, notes = load_model(path)
         arguments = asdict(settings)
         estimator = cls(random_state=arguments.pop("seed"), **arguments)
         estimator._adopt(model, settings, notes["named"])
+        estimator._clusters = clusters
         return estimator
 
 

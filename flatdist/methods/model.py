@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from flatdist.errors import FlatdistError
+from flatdist.errors import BadCell
 from flatdist.geometry.flats import generalised
 from flatdist.methods.columns.schema import Schema
 from flatdist.methods.mixture.mixture import Mixture, distance_at
@@ -34,7 +34,7 @@ def standardised(block: Any, schema: Schema, scaling: Scaling, first_row: int = 
         row, feature = np.argwhere(np.isinf(features))[0]
         column = next(column for _, column, span in schema.used if feature < span.stop)
         name = block.index[row] if hasattr(block, "iloc") else first_row + row
-        raise FlatdistError(
+        raise BadCell(
             f"Row {name} has an infinity in column {column.name!r}. Give a finite value, or leave "
             "it missing (NaN)."
         )

@@ -19,6 +19,7 @@ from flatdist.methods.naming import capped
 from flatdist.methods.partners import MAX_PARTNERS
 from flatdist.methods.settings import DEFAULT_TAU, Settings
 from flatdist.methods.survey import Scaling, survey, unround, without_copies
+from flatdist.methods.tally import take_rows
 
 #: Rows in the pool. Shapes are as good as they get by then, and time grows with it.
 POOL_ROWS = 16_384
@@ -36,9 +37,17 @@ def pool_size(row_shape: tuple[int, ...], settings: Settings) -> int:
     return max(int(usual), (settings.tau or 0) // MAX_PARTNERS)
 
 
+def surveyed(block: Any) -> Any:
+    """Return the rows, in their order, from which columns are audited and scaled."""
+    if len(block) <= SURVEY_ROWS:
+        return block
+    rows = np.random.default_rng(0).choice(len(block), SURVEY_ROWS, replace=False)
+    return take_rows(block, np.sort(rows))
+
+
 @dataclass(frozen=True)
 class Pool:
-    """Standardised rows in random order, which stand for `population` rows of the table."""
+    """Standardised rows that stand for `population` rows of the table."""
 
     sample: Sample
     population: float
@@ -51,14 +60,14 @@ class Pool:
         features = block if block.ndim == 3 else schema.encode(block)
         if np.isinf(features).any():  # the full pass refuses these, and knows their row numbers
             features = np.where(np.isinf(features), np.nan, features)
-        scaling, floor = survey(features[:SURVEY_ROWS], common_units=settings.radius is not None)
-        rows = scaling.apply(features)
-        assert rows is not None
-        useful = np.flatnonzero(rows.n_known > 0)
+        useful = np.flatnonzero(~np.isnan(features).reshape(len(features), -1).all(axis=1))
         if len(useful) < 2:
             raise FlatdistError("Fewer than two rows have any value. Give rows to compare.")
-        sample = Sample(rows if len(useful) == len(rows) else rows[useful], floor)
-        return cls(sample, population * len(useful) / len(rows), schema, scaling)
+        features = features if len(useful) == len(block) else features[useful]
+        scaling, floor = survey(surveyed(features), common_units=settings.radius is not None)
+        rows = scaling.apply(np.ascontiguousarray(features))
+        assert rows is not None
+        return cls(Sample(rows, floor), population * len(useful) / len(block), schema, scaling)
 
     def refilled(self, block: Any, population: int) -> Pool:
         """Return a pool of other rows of the same table."""
@@ -132,8 +141,10 @@ class Pool:
             return found, self
         labels, real = self.labels(found), np.zeros(found.n_clusters, bool)
         for k in range(found.n_clusters):
-            own, parts = self[np.flatnonzero(labels == k)], found.of_cluster(k)
-            centre = np.mean([part.centre for part in parts], axis=0)
-            if own.population >= min_rows:
-                real[k] = stands_apart(own.sample.rows, centre, model.mixture, model.fence)
+            own, centre = (
+                labels == k,
+                np.mean([part.centre for part in found.of_cluster(k)], axis=0),
+            )
+            if own.mean() * self.population >= min_rows:
+                real[k] = stands_apart(self.sample.rows, own, centre, model.mixture, model.fence)
         return found.only(real), self[np.flatnonzero(~np.append(real, False)[labels])]

@@ -3,16 +3,18 @@
 import json
 from dataclasses import asdict
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import fsspec
 import numpy as np
+import pandas as pd
 
 from flatdist.errors import FlatdistError, without_secrets
 from flatdist.methods.columns.schema import Schema
 from flatdist.methods.mixture.mixture import Mixture
 from flatdist.methods.model import Model
+from flatdist.methods.settings import Settings
 from flatdist.methods.survey import Scaling
 from flatdist.storage.atomic import writing
 
@@ -21,13 +23,25 @@ FORMAT_VERSION = 1
 FILE_NAME = "model.npz"
 
 
-def save_model(path: str | PurePath, model: Model, notes: dict[str, Any]) -> None:
-    """Write a model and some JSON `notes` to a file, or into a folder."""
+class Saved(NamedTuple):
+    model: Model
+    settings: Settings
+    #: The summary: a row for each cluster.
+    clusters: pd.DataFrame
+    #: Whether columns are "named", and the command line's "ids" and codes for "missing".
+    notes: dict[str, Any]
+
+
+def save_model(path: str | PurePath, saved: Saved) -> None:
+    """Write a model to a file, or into a folder."""
+    model, settings, clusters, notes = saved
     header = {
         "flatdist_model": FORMAT_VERSION,
         "columns": [asdict(column) for column in model.schema.columns],
         "fence": model.fence,
         "general": model.general,
+        "settings": asdict(settings),
+        "clusters": {"columns": list(clusters), "data": clusters.to_numpy(object).tolist()},
         "notes": notes,
     }
     arrays: dict[str, Any] = {
@@ -41,7 +55,7 @@ def save_model(path: str | PurePath, model: Model, notes: dict[str, Any]) -> Non
         np.savez(file, **arrays)
 
 
-def load_model(path: str | PurePath) -> tuple[Model, dict[str, Any]]:
+def load_model(path: str | PurePath) -> Saved:
     """Read what `save_model` wrote."""
     shown = without_secrets(str(path))
     try:
@@ -68,7 +82,8 @@ def load_model(path: str | PurePath) -> tuple[Model, dict[str, Any]]:
         arrays["limits"],
         header["general"],
     )
-    return model, header["notes"]
+    clusters = pd.DataFrame(**header["clusters"]).rename_axis("cluster")
+    return Saved(model, Settings(**header["settings"]), clusters, header["notes"])
 
 
 def _file(path: str | PurePath) -> str:

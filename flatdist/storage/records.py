@@ -122,6 +122,9 @@ class Records:
     def remove(self, name: str) -> None:
         self._attempt(lambda: sync(self.store.delete(self.folder + name)))
 
+    def clear(self) -> None:
+        self._attempt(lambda: sync(self.store.delete_dir(self.folder)))
+
     def _attempt(self, action: Callable[[], Result]) -> Result:
         with self._explained():
             for pause in () if isinstance(self.store, LocalStore | MemoryStore) else PAUSES:

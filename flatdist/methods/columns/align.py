@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from flatdist.errors import FlatdistError
+from flatdist.methods.columns.schema import cells_of, gaps_of
 from flatdist.methods.model import Model
 
 
@@ -61,3 +62,15 @@ class Aligned:
             if j >= 0:
                 restored.isetitem(j, result.iloc[:, own].array)
         return restored
+
+
+def unseen_levels(block: Any, model: Model) -> dict[str, list[str]]:
+    """Return, by column, the levels in a block that the model does not know."""
+    found = {}
+    for j, column, _ in model.schema.used:
+        if column.levels:
+            cells = cells_of(block, j)
+            unseen = cells[np.isnan(column.places(cells)) & ~gaps_of(cells)]
+            if len(unseen):
+                found[column.name] = sorted(set(map(str, unseen)))
+    return found

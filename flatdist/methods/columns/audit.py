@@ -30,7 +30,9 @@ NEARLY_EMPTY_SHARE = 0.1
 #: Fewer known values than this say nothing of a column's skew or of its order.
 MIN_VALUES = 20
 
-_KEY = re.compile(r"(.* )?(id|identifier|uuid|seqn)|id .*|row ?(names?|number)?|index|unnamed 0|")
+_KEY = re.compile(
+    r"(.* )?(id|identifier|uuid|seqn)|id .*|row ?(names?|number)?|index( level \d)?|unnamed 0|"
+)
 _NUMBERING = re.compile(r".* (number|num|no|nr|key|code)|no|nr|key|code|zip")
 _CALENDAR = re.compile(r"(.* )?(date|timestamp)|(date|year|month|day|weekday|hour|minute)")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -50,7 +52,15 @@ def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
     names = [str(name) for name in getattr(sample, "columns", range(sample.shape[1]))]
     chosen = _check_kinds(kinds or {}, names)
     cells = [cells_of(sample, j) for j in range(len(names))]
-    known = [column[~gaps_of(column)] if not _is_float(column) else column for column in cells]
+    for name, column in zip(names, cells, strict=True):
+        if _is_nested(column):
+            chosen[name] = Kind.IGNORED
+    known = [
+        column
+        if _is_float(column) or chosen.get(name) == Kind.IGNORED
+        else column[~gaps_of(column)]
+        for name, column in zip(names, cells, strict=True)
+    ]
     counts = [column.count() for column in known]
     schema = Schema(
         tuple(
@@ -74,6 +84,10 @@ def too_wide(n_columns: int) -> FlatdistError:
         f"The table has {n_columns:,} columns or category levels, and the limit is "
         f"{MAX_COLUMNS:,}. Keep those that matter, or check that rows and columns are not swapped."
     )
+
+
+def _is_nested(cells: pd.Series) -> bool:
+    return cells.dtype == object and not cells.map(pd.api.types.is_hashable).all()
 
 
 def _is_float(cells: pd.Series) -> bool:
@@ -192,8 +206,8 @@ def _role(
         return Kind.IDENTIFIER, "named like an identifier"
     if _CALENDAR.fullmatch(words) or ("year" in words and 1800 < ordered[0] < ordered[-1] < 2200):
         return Kind.DATE, "named like a part of a date"
-    if n_distinct == n == len(values) >= MIN_VALUES:
-        steps = np.diff(values)
+    if n_distinct == n >= MIN_VALUES:
+        steps = np.diff(values[~np.isnan(values)])
         even = 0.4 < (ordered[3 * n // 4] - ordered[n // 4]) / span < 0.6
         if span == n - 1 or (even and ((steps > 0).all() or (steps < 0).all())):
             return Kind.IDENTIFIER, "numbers the rows"

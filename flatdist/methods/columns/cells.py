@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flatdist.errors import FlatdistError
+from flatdist.errors import BadCell
 
 #: How people write that a value is missing. Letter case and surrounding blanks do not matter.
 MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?", ".")
@@ -48,8 +48,8 @@ def as_numbers(cells: pd.Series) -> np.ndarray:
     return values
 
 
-def stray_word(column: Any, row: Any, word: Any) -> FlatdistError:
-    return FlatdistError(
+def stray_word(column: Any, row: Any, word: Any) -> BadCell:
+    return BadCell(
         f"Column {column!r} holds numbers, but row {row} has {str(word)[:40]!r}. Correct the cell, "
         "name it as a code for missing (--missing), or make the column a category (--kind)."
     )

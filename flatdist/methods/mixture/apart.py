@@ -8,16 +8,23 @@ from flatdist.methods.mixture.rows import Conditional, Rows
 #: A cluster's squared radius is below this share of its rows' squared distance from the nearest
 #: known one. Scattered outliers, and a shell of tail rows, are as wide as they are far.
 MAX_WIDTH = 0.5
-#: A tail crowds against the fence. In a cluster, the first decile of the rows is at least this
-#: share as far beyond it as the median.
-MIN_CLEARANCE = 0.3
+#: A tail crowds against the fence. Within this share of the way from the fence to a cluster, and in
+#: its direction, there are at most this many rows for each of its own.
+CLEARING, MAX_STRAGGLERS = 0.3, 0.12
 
 
-def stands_apart(rows: Rows, centre: np.ndarray, known: Mixture, fence: float) -> bool:
-    """Tell whether rows beyond the fence form a compact group, clear of the known clusters."""
+def stands_apart(
+    rows: Rows, members: np.ndarray, centre: np.ndarray, known: Mixture, fence: float
+) -> bool:
+    """Tell whether some rows beyond the fence form a compact group, clear of the known clusters."""
     weighed = known.weigh(rows)
-    nearest = known.components[int(weighed.shares.sum(axis=1).argmax())]
+    nearest = known.components[int(weighed.shares[:, members].sum(axis=1).argmax())]
     seen = Conditional(rows, nearest)
-    widths = seen.distances(centre) / np.maximum(seen.distances(nearest.centre), 1e-9)
-    decile, median = np.quantile(weighed.surprise(rows.n_known) - fence, [0.1, 0.5])
-    return bool(np.median(widths) < MAX_WIDTH and decile > MIN_CLEARANCE * median)
+    to_known, to_own = seen.distances(nearest.centre) + 1e-9, seen.distances(centre)
+    gaps = 2 * (to_known + to_own) - 4 * seen.distances((nearest.centre + centre) / 2)
+    cosines = (to_known + gaps - to_own) / (2 * np.sqrt(to_known * np.maximum(gaps, 1e-9)))
+    excess = weighed.surprise(rows.n_known) - fence
+    in_line = members | (cosines > min(0.7, np.quantile(cosines[members], 0.25)))
+    n_stragglers = (in_line & (excess < CLEARING * np.median(excess[members]))).sum()
+    compact = np.median((to_own / to_known)[members]) < MAX_WIDTH
+    return bool(compact and n_stragglers <= MAX_STRAGGLERS * members.sum())

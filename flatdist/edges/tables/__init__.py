@@ -1,0 +1,1 @@
+"""Read tables as people save them, and write results beside their rows."""
