@@ -58,12 +58,12 @@ class Rounds:
     def _search(self, pool: Pool, size: int, fewest: int, records: Records) -> np.ndarray:
         sample = pool.draw(size, self.settings, self.n_done)
         if self.settings.radius is None:
-            found = at_least(sample, self._at_every_scale(sample, fewest, records), fewest)
+            found = at_least(sample, self._at_every_scale(sample, records), fewest)
         else:
             found = self._at_radius(sample, self.settings.radius / pool.scaling.scale[0], records)
         return found.scaled(pool.population / len(sample)).to_array()
 
-    def _at_every_scale(self, sample: Sample, fewest: int, records: Records) -> Mixture:
+    def _at_every_scale(self, sample: Sample, records: Records) -> Mixture:
         flats, n = constant(sample.rows.flats), len(sample)
         step = SLOT_FLATS if sample.rows.round else SLOT_ROWS
         spans = [range(start, min(n, start + step)) for start in range(0, n, step)]
@@ -78,7 +78,7 @@ class Rounds:
         points, graph = compute([joined, task("join", join_rows, *near)])
         self.progress("midpoints", tau, tau)
         basins = stages.dense_basins(sample.rows.flats, points, graph, self.settings.stage)
-        return consolidate(sample, em.start(sample, points, basins), graph, fewest)
+        return consolidate(sample, em.start(sample, points, basins), graph)
 
     def _at_radius(self, sample: Sample, radius: float, records: Records) -> Mixture:
         flats, n = sample.rows.flats, len(sample)

@@ -11,7 +11,7 @@ from flatdist.methods.partners import complete, nearest_points, settle
 from flatdist.methods.strokes import dress
 
 #: Times that each point moves to the mean of its midpoints. More sharpens modes, and merges some.
-SETTLING_STEPS = 4
+SETTLING_STEPS = 3
 #: A basin has this many times √n flats, and no fewer than this. Merging later mends a split
 #: cluster, but nothing mends a joined one, so basins are small.
 BASIN_SHARE, MIN_BASIN = 0.4, 6

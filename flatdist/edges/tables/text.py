@@ -132,7 +132,9 @@ def _parse(block: bytes, layout: Layout, names: list[str], nulls: list[str]) -> 
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(block or b"\n"),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 2, column_names=layout.names),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(block) + 2, column_names=layout.names
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.delimiter,
                 escape_char=layout.escape or False,

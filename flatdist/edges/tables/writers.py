@@ -71,7 +71,10 @@ def _as_csv(block: Any, delimiter: str, header: bool) -> bytes:
         for column in cells.columns
     ]
     names = inert(pa.array(cells.column_names)).to_pylist()
-    sink, options = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter)
+    sink, options = (
+        pa.BufferOutputStream(),
+        pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter),
+    )
     pyarrow.csv.write_csv(pa.table(columns, names), sink, options)
     top = pd.DataFrame(columns=names).to_csv(index=False, sep=delimiter, lineterminator="\n")
     return top.encode() * header + sink.getvalue().to_pybytes()

@@ -27,6 +27,8 @@ MAX_LEVELS = 30
 IDENTIFIER_SHARE = 0.5
 #: A column is nearly empty below this share of known cells, relative to the fullest column.
 NEARLY_EMPTY_SHARE = 0.1
+#: Among a few distinct numbers, words beyond this count and share are levels, not slips: "7 or more".
+MAX_STRAYS, STRAY_SHARE = 5, 0.005
 #: Fewer known values than this say nothing of a column's skew or of its order.
 MIN_VALUES = 20
 
@@ -140,6 +142,8 @@ def _by_content(name: str, cells: pd.Series) -> Column:
     if stray.mean() > 1 - NUMERIC_SHARE and stray.sum() > min(1, len(cells) // 2):
         return _text(name, cells)
     texts = as_text(cells)[1]
+    if stray.sum() > max(MAX_STRAYS, STRAY_SHARE * len(cells)) and len(texts) <= MAX_LEVELS:
+        return _text(name, cells)
     if texts.str.fullmatch(r"0\d+").any() and texts.str.len().nunique() == 1:
         return Column(name, Kind.IDENTIFIER, "codes with leading zeros")
     column = _numbers(name, values)
@@ -180,7 +184,7 @@ def _numbers(name: str, values: np.ndarray) -> Column:
     if np.isinf(values).any():
         return Column(name, Kind.MEASUREMENT, "numbers")  # which the first pass refuses, by row
     ordered = _sorted(values)
-    n, n_distinct = len(ordered), 1 + np.count_nonzero(np.diff(ordered))
+    n_distinct = 1 + np.count_nonzero(np.diff(ordered))
     if n_distinct == 1:
         return Column(name, Kind.CONSTANT, f"always {ordered[0]:g}", usual=float(ordered[0]))
     whole = bool((ordered == np.rint(ordered)).all())

@@ -9,8 +9,8 @@ from flatdist.methods.mixture.rows import Conditional, Rows
 #: known one. Scattered outliers, and a shell of tail rows, are as wide as they are far.
 MAX_WIDTH = 0.5
 #: A tail crowds against the fence. Within this share of the way from the fence to a cluster, and in
-#: its direction, there are at most this many rows for each of its own.
-CLEARING, MAX_STRAGGLERS = 0.3, 0.12
+#: its direction, there are at most this many rows for each of its own, less a few for chance.
+CLEARING, MAX_STRAGGLERS, CHANCE = 0.35, 0.15, 4
 
 
 def stands_apart(
@@ -27,4 +27,4 @@ def stands_apart(
     in_line = members | (cosines > min(0.7, np.quantile(cosines[members], 0.25)))
     n_stragglers = (in_line & (excess < CLEARING * np.median(excess[members]))).sum()
     compact = np.median((to_own / to_known)[members]) < MAX_WIDTH
-    return bool(compact and n_stragglers <= MAX_STRAGGLERS * members.sum())
+    return bool(compact and n_stragglers <= max(0, MAX_STRAGGLERS * members.sum() - CHANCE))

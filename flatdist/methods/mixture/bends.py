@@ -16,14 +16,12 @@ THIN_DIMENSIONS, THIN_SHARE = 3, 0.85
 #: Neighbouring basins are linked unless the density between them dips below this share.
 SEAM = 0.5
 #: A chain is bent if its links fit its rows better than one bell by this many nats a row.
-MIN_GAIN = 0.25
+MIN_GAIN = 0.35
 #: The fewest links that show a bend.
 MIN_LINKS = 4
 
 
-def join_bends(
-    rows: Rows, basins: Mixture, shares: np.ndarray, exchange: np.ndarray, fewest: int
-) -> Mixture:
+def join_bends(rows: Rows, basins: Mixture, shares: np.ndarray, exchange: np.ndarray) -> Mixture:
     """Make one cluster of each bent chain of basins. The other basins stay clusters for now."""
     parts, names = basins.components, np.arange(len(basins.components))
     if rows.round or len(parts) < MIN_LINKS or not _is_thin(blend(parts, False)):
@@ -39,7 +37,7 @@ def join_bends(
     for chain in np.flatnonzero(np.bincount(chains) >= MIN_LINKS):
         if _gain([parts[c] for c in np.flatnonzero(chains == chain)]) > MIN_GAIN:
             names[chains == chain] = chain
-    return Mixture.of(parts, names) if len(set(names)) >= fewest else basins
+    return Mixture.of(parts, names)
 
 
 def _is_thin(whole: Component) -> bool:

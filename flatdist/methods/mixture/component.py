@@ -29,6 +29,13 @@ class Component(NamedTuple):
     def variance(self) -> np.ndarray:
         return self.noise + np.square(self.loadings).sum(axis=1)
 
+    def gap_to(self, point: np.ndarray) -> float:
+        """Return the squared Mahalanobis distance to a complete point."""
+        step, weighted = point - self.centre, self.loadings.T / self.noise
+        pull = weighted @ step
+        inner = np.eye(len(pull)) + weighted @ self.loadings
+        return max(0.0, float(step / self.noise @ step - pull @ np.linalg.solve(inner, pull)))
+
 
 class Scatter(NamedTuple):
     """The sum of squares roots rootsᵀ + diag(extra) of `size` rows about their centre."""

@@ -1,6 +1,7 @@
 """Bring a mixture to the number of clusters that the user asked for."""
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,28 +9,60 @@ from flatdist.methods.mixture.component import Component, blend
 from flatdist.methods.mixture.em import Sample, refine
 from flatdist.methods.mixture.mixture import Mixture
 
+#: A cluster is split along each of this many of its axes, for this many steps of EM.
+AXES, SPLIT_STEPS = 3, 8
 #: Steps of EM after a forced split, which starts further from its answer than a merge does.
 STEPS = 20
 
 
+class Split(NamedTuple):
+    #: The log-likelihood that the halves add.
+    gain: float
+    halves: Mixture
+
+
+def best_split(members: Sample, part: Component) -> Split:
+    """Try halving a component's rows along its main axes."""
+    widest = np.sqrt(part.noise) * (np.arange(len(part.noise)) == part.noise.argmax())
+    before = refine(members, Mixture.of([part], [0]), 1)[1].log_density.sum()
+    splits = [Split(-np.inf, Mixture.of([part], [0]))]
+    for a, axis in enumerate(part.loadings.T[:AXES] if part.loadings.size else [widest]):
+        loadings = part.loadings * np.float32(
+            np.where(np.arange(part.loadings.shape[1]) == a, 0.6, 1)
+        )
+        halves = [
+            Component(part.centre + s * axis, part.noise, loadings, part.size / 2)
+            for s in (-0.8, 0.8)
+        ]
+        fitted, weighed = refine(members, Mixture.of(halves, [0, 1]), SPLIT_STEPS, tolerance=0)
+        if fitted.n_clusters == 2:
+            splits.append(Split(weighed.log_density.sum() - before, fitted))
+    return max(splits, key=lambda split: split.gain)
+
+
 def at_least(sample: Sample, mixture: Mixture, n_clusters: int) -> Mixture:
-    """Halve the widest components along their main axes until there are enough clusters."""
-    for _ in range(2 * (n_clusters - mixture.n_clusters)):
-        parts, names = list(mixture.components), mixture.clusters
-        c = int(np.argmax([part.size * part.variance.sum() for part in parts]))
-        step, half = _main_axis(parts[c]) * np.float32(0.8), parts[c].size / 2
-        parts.append(parts[c]._replace(centre=parts[c].centre + step, size=half))
-        parts[c] = parts[c]._replace(centre=parts[c].centre - step, size=half)
-        mixture = refine(sample, Mixture.of(parts, np.append(names, len(parts))), STEPS)[0]
-        if mixture.n_clusters >= n_clusters:
-            break
-    return mixture
+    """Split the clusters that gain most by it until there are enough."""
+    if mixture.n_clusters >= n_clusters:
+        return mixture
+    mixture = Mixture.of(mixture.components, np.arange(len(mixture.components)))
+    labels = mixture.weigh(sample.rows).shares.argmax(axis=0)
+    leaves = [
+        _leaf(sample[np.flatnonzero(labels == c)], p) for c, p in enumerate(mixture.components)
+    ]
+    while len(leaves) < n_clusters and max(leaf[2].gain for leaf in leaves) > -np.inf:
+        members, _, split = leaves.pop(int(np.argmax([leaf[2].gain for leaf in leaves])))
+        sides = split.halves.weigh(members.rows).shares.argmax(axis=0)
+        halves = enumerate(split.halves.components)
+        leaves += [_leaf(members[np.flatnonzero(sides == c)], half) for c, half in halves]
+    mixture = Mixture.of([leaf[1] for leaf in leaves], np.arange(len(leaves)))
+    refined = refine(sample, mixture, STEPS)[0]
+    return refined if refined.n_clusters == mixture.n_clusters else mixture
 
 
-def _main_axis(part: Component) -> np.ndarray:
-    if part.loadings.size:
-        return part.loadings[:, 0]
-    return np.sqrt(part.noise) * (np.arange(len(part.noise)) == part.noise.argmax())
+def _leaf(members: Sample, part: Component) -> tuple[Sample, Component, Split]:
+    if len(members) < 2:
+        return members, part, Split(-np.inf, Mixture.of([part], [0]))
+    return members, part, best_split(members, part)
 
 
 def at_most(mixture: Mixture, n_clusters: int, round_: bool) -> Mixture:
@@ -51,11 +84,7 @@ def at_most(mixture: Mixture, n_clusters: int, round_: bool) -> Mixture:
 def _cost(a: Component, b: Component) -> float:
     """Return the log-likelihood that is lost when two bells of one shape become one bell."""
     size = a.size + b.size
-    p, q, step = a.size / size, b.size / size, a.centre - b.centre
-    noise = p * a.noise + q * b.noise
+    p, q = a.size / size, b.size / size
     loadings = np.hstack([p**0.5 * a.loadings, q**0.5 * b.loadings])
-    weighted = loadings.T / noise
-    pull = weighted @ step
-    inner = np.eye(len(pull)) + weighted @ loadings
-    gap = max(step / noise @ step - pull @ np.linalg.solve(inner, pull), 0)
+    gap = Component(a.centre, p * a.noise + q * b.noise, loadings, size).gap_to(b.centre)
     return float(size * (np.log1p(p * q * gap) / 2 + p * np.log(p) + q * np.log(q)))

@@ -52,14 +52,16 @@ def start(sample: Sample, points: np.ndarray, labels: np.ndarray) -> Mixture:
     return Mixture.of(_shapes(sample, centres, scatters), np.arange(len(groups)))
 
 
-def refine(sample: Sample, mixture: Mixture, steps: int) -> tuple[Mixture, Weighed]:
+def refine(
+    sample: Sample, mixture: Mixture, steps: int, tolerance: float = TOLERANCE
+) -> tuple[Mixture, Weighed]:
     """Take up to `steps` steps of EM. Return the mixture and how it weighs the sample."""
     weighed = mixture.weigh(sample.rows)
     for _ in range(steps):
         before = weighed.log_density
         mixture = _maximise(sample, mixture, weighed)
         weighed = mixture.weigh(sample.rows)
-        if abs(np.mean((weighed.log_density - before).clip(-5, 5))) < TOLERANCE:
+        if abs(np.mean((weighed.log_density - before).clip(-5, 5))) < tolerance:
             break
     return mixture, weighed
 

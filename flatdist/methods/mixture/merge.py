@@ -3,7 +3,7 @@
 import numpy as np
 
 from flatdist.methods.mixture.bends import join_bends
-from flatdist.methods.mixture.component import blend
+from flatdist.methods.mixture.component import Component, blend
 from flatdist.methods.mixture.em import Sample, refine
 from flatdist.methods.mixture.mixture import Mixture, Weighed
 from flatdist.methods.mixture.valley import profile
@@ -11,9 +11,14 @@ from flatdist.methods.mixture.valley import profile
 #: Groups stay apart if the density between them dips below this share of the chord. Lower values
 #: merge overlapping clusters, and higher ones split lumpy clusters.
 VALLEY = 0.74
+#: The same for the last two groups, where a merge says that there is no structure at all.
+LAST_VALLEY = 0.8
 #: Groups that exchange more than this share of the smaller one's close pairs need a deep valley,
 #: and next to no rows in common: they are distinct only if they have fewer rows than partners.
 CROWDED_EXCHANGE, DEEP_VALLEY, MAX_OVERLAP = 0.2, 0.3, 0.01
+#: Groups closer than this many of the usual cluster's standard deviations are details of one
+#: cluster, unless there is next to nothing between them.
+NEAR, TIGHTER, CHASM = 4.0, 1.3, 0.1
 #: Groups that exchange less than this share are not neighbours.
 MIN_EXCHANGE = 0.002
 #: Small groups merge first, by this power of size, so that no large one grows by nibbling.
@@ -24,19 +29,19 @@ FIRST_STEPS, STEPS, SWEEPS = 2, 6, 4
 MIN_ROWS = 3
 
 
-def consolidate(sample: Sample, basins: Mixture, partners: np.ndarray, fewest: int) -> Mixture:
-    """Merge basins until a valley parts all neighbours, or only `fewest` clusters are left."""
+def consolidate(sample: Sample, basins: Mixture, partners: np.ndarray) -> Mixture:
+    """Merge basins until a valley parts all neighbours."""
     mixture, weighed = refine(sample, basins, FIRST_STEPS)
     exchange = _exchange(weighed, partners)
-    mixture = join_bends(sample.rows, mixture, weighed.shares, exchange, fewest)
+    mixture = join_bends(sample.rows, mixture, weighed.shares, exchange)
     for sweep in range(SWEEPS):
         held = np.bincount(
             mixture.clusters[weighed.shares.argmax(axis=0)], None, len(mixture.sizes)
         )
-        if (held < MIN_ROWS).any() and (held >= MIN_ROWS).sum() >= fewest:
+        if (held < MIN_ROWS).any() and (held >= MIN_ROWS).any():
             mixture = mixture.only(held >= MIN_ROWS)
             weighed = mixture.weigh(sample.rows)
-        merged = _sweep(sample, mixture, weighed.shares, _exchange(weighed, partners), fewest)
+        merged = _sweep(sample, mixture, weighed.shares, _exchange(weighed, partners))
         if sweep and merged.n_clusters == mixture.n_clusters:
             break
         mixture, weighed = refine(sample, merged, STEPS)
@@ -50,15 +55,19 @@ def _exchange(weighed: Weighed, partners: np.ndarray) -> np.ndarray:
     return counts.reshape(n, n) + counts.reshape(n, n).T
 
 
-def _sweep(
-    sample: Sample, mixture: Mixture, shares: np.ndarray, exchange: np.ndarray, fewest: int
-) -> Mixture:
+def _are_details(a: Component, b: Component, usual: Component) -> bool:
+    gap = usual._replace(centre=a.centre).gap_to(b.centre)
+    return gap < NEAR**2 and a.gap_to(b.centre) + b.gap_to(a.centre) > 2 * TIGHTER * gap
+
+
+def _sweep(sample: Sample, mixture: Mixture, shares: np.ndarray, exchange: np.ndarray) -> Mixture:
     parts, shares = dict(enumerate(mixture.components)), shares.copy()
     ends = np.maximum(exchange.sum(axis=1), 1)
     convex = np.bincount(mixture.clusters)[mixture.clusters] == 1
     exchange = exchange * (np.outer(convex, convex) & ~np.eye(len(parts), dtype=bool))
+    usual = blend(mixture.components, sample.rows.round, between=False)
     parted = np.zeros(exchange.shape, bool)
-    for _ in range(mixture.n_clusters - fewest):
+    for _ in range(mixture.n_clusters - 1):
         shared = exchange / np.minimum(ends[:, None], ends)
         urge = shared / np.maximum(ends[:, None], ends) ** SIZE_PENALTY
         untested = np.argwhere(np.triu(shared > MIN_EXCHANGE) & ~parted)
@@ -67,7 +76,9 @@ def _sweep(
             if crowded and shares[a] @ shares[b] > MAX_OVERLAP * min(parts[a].size, parts[b].size):
                 break
             between = profile(sample.rows, shares[[a, b]], parts[a], parts[b])
-            if not between.dips_below(DEEP_VALLEY if crowded else VALLEY):
+            near = _are_details(parts[a], parts[b], usual)
+            valley = VALLEY if len(parts) > 2 else LAST_VALLEY
+            if not between.dips_below(CHASM if near else DEEP_VALLEY if crowded else valley):
                 break
             parted[a, b] = True
         else:

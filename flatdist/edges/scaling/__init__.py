@@ -1,0 +1,1 @@
+"""Scaling experiments, and the dashboard that drives them from Jupyter."""
