@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from flatdist.distribution.collect import find_midpoints
+    from flatdist.edges.scaling.dashboard import Dashboard as Dashboard
     from flatdist.errors import FlatdistError
     from flatdist.estimators.dbscan import DBSCAN
     from flatdist.estimators.deli import DeLi
@@ -27,6 +28,7 @@ __all__ = [
 # Each name loads on first use: importing everything costs more than clustering a small table.
 _HOMES = {
     "DBSCAN": "estimators.dbscan",
+    "Dashboard": "edges.scaling.dashboard",
     "DeLi": "estimators.deli",
     "FlatClustering": "estimators.flat_clustering",
     "FlatdistError": "errors",

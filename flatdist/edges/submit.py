@@ -114,7 +114,7 @@ def arguments_for(place: Place, security: Any) -> dict[str, Any]:
 
 
 @contextmanager
-def connected(place: Place) -> Iterator[None]:
+def connected(place: Place) -> Iterator[Any]:
     """Run the enclosed work on the job's cluster, starting and stopping it if it has no address."""
     from distributed import Client, Security
 
@@ -122,12 +122,12 @@ def connected(place: Place) -> Iterator[None]:
         try:
             security = Security(require_encryption=True, **place.tls) if place.tls else None
             if place.address is not None:
-                stack.enter_context(connect(place.address, security))
+                client = stack.enter_context(connect(place.address, security))
             else:
                 module, name, extra = STARTERS[place.kind]
                 starter = getattr(import_module(module), name)
                 cluster = stack.enter_context(starter(**arguments_for(place, security)))
-                stack.enter_context(Client(cluster))
+                client = stack.enter_context(Client(cluster))
         except ImportError as error:
             raise FlatdistError(
                 f"A {place.kind} cluster needs the extra flatdist[{extra}]."
@@ -136,7 +136,7 @@ def connected(place: Place) -> Iterator[None]:
             raise
         except (TypeError, ValueError, RuntimeError, OSError) as error:
             raise FlatdistError(f"Cannot start the cluster: {error}. Check [cluster].") from error
-        yield
+        yield client
 
 
 def describe_status(place: str) -> str:

@@ -1,1 +1,1 @@
-"""The speed benchmark: flatdist beside its peers, in one run on the same cores."""
+"""The speed benchmark: flatdist beside its peers, on the same cores, in one run."""

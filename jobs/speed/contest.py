@@ -1,6 +1,7 @@
 """What a row of the speed benchmark is made of."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +14,8 @@ class Contest:
     """
 
     name: str
-    #: Builds the input, untimed.
-    make: Callable[[], Any]
+    #: Provides the input, untimed.
+    make: Callable[[], AbstractContextManager[Any]]
     ours: Callable[[Any], Any]
     peers: dict[str, Callable[[Any], Any]]
     #: Scores `(input, result)`, untimed.
