@@ -162,9 +162,7 @@ def lines(
         found = cluster_file(file, out, alpha, cardinality, group, layer, encoding)
     if alpha is None:
         say(f"Proposed alpha: {found['alpha']:g} {found['units']}. Set your own with --alpha.")
-    say(
-        f"{found['n_clusters']:,} clusters in {found['n_rows']:,} lines; {found['n_outliers']:,} in none."
-    )
+    say("{n_clusters:,} clusters in {n_rows:,} lines; {n_outliers:,} in none.".format(**found))
     say(f"Labels and map.html are in {without_secrets(out)}")
 
 

@@ -192,7 +192,8 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         found = f"{self.n_clusters_} clusters" if self.n_clusters_ > 1 else "no cluster structure"
         with pd.option_context("display.max_colwidth", 200):
             table = self.summary().to_html(max_rows=60, max_cols=30, float_format="{:.4g}".format)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><b>FlatClustering: {found}</b>{table}</div>'
+        plain = "tex2jax_ignore mathjax_ignore"  # or dollar signs in the cells would start formulas
+        return f'<div class="{plain}"><b>FlatClustering: {found}</b>{table}</div>'
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}

@@ -109,7 +109,7 @@ def draw(panels: list[Panel]) -> Figure:
 
 
 def sporulation(folder: Path, share: float = 0.15) -> pd.DataFrame:
-    """Table 4. The paper's gaps are not published, so one value is hidden in a share of the rows."""
+    """Table 4. The paper's gaps are not published, so a share of the rows lose one value."""
     complete = pd.read_csv(folder / "sporulation.csv").select_dtypes("number").to_numpy()[:, -7:]
     rng, hidden = np.random.default_rng(0), complete.copy()
     rows = rng.choice(len(hidden), round(share * len(hidden)), replace=False)

@@ -60,7 +60,7 @@ def read_endpoints(url: str, group: str | None, encoding: str) -> Features:
     usable = ~np.isnan(ends).all(axis=1)
     if (bad := usable & ~np.isfinite(ends).all(axis=1)).any():
         raise FlatdistError(
-            f"Row {bad.argmax() + 1} lacks a finite coordinate. Fill it in or drop it."
+            f"Row {bad.argmax() + 1} lacks a finite coordinate. Give it, or drop it."
         )
     ends = ends[usable].reshape(-1, len(names) // 2)
     ends = to_metres(ends, "EPSG:4326") if geographic else ends

@@ -4,7 +4,7 @@ import csv
 import io
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -111,7 +111,7 @@ def _is_data(header: list[str], numeric: list[bool], number: list[bool]) -> bool
     if not cells or not all(own for own, wanted in zip(number, numeric, strict=True) if wanted):
         return False
     if len(cells) > 1 and all(cell.isdigit() for cell in cells):
-        steps = {int(b) - int(a) for a, b in zip(cells, cells[1:], strict=False)}
+        steps = {int(b) - int(a) for a, b in pairwise(cells)}
         return not (len(steps) == 1 and steps.pop() > 0 and (cells[0] == "0" or len(cells[0]) == 4))
     return True
 

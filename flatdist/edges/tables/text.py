@@ -153,7 +153,7 @@ def _parse(block: bytes, layout: Layout, names: list[str], nulls: list[str]) -> 
         if not odd:
             raise
         raise FlatdistError(
-            f"The line {odd[-1].text[:60]!r} has {odd[-1].actual_columns} cells, and the header has "
+            f"The line {odd[-1].text[:60]!r} has {odd[-1].actual_columns} cells, and not "
             f"{len(layout.names)}. Remove or complete that line, or check its quotes."
         ) from None
 

@@ -27,7 +27,7 @@ MAX_LEVELS = 30
 IDENTIFIER_SHARE = 0.5
 #: A column is nearly empty below this share of known cells, relative to the fullest column.
 NEARLY_EMPTY_SHARE = 0.1
-#: Among a few distinct numbers, words beyond this count and share are levels, not slips: "7 or more".
+#: Among few distinct numbers, words beyond this count and share are levels, such as "7 or more".
 MAX_STRAYS, STRAY_SHARE = 5, 0.005
 #: Fewer known values than this say nothing of a column's skew or of its order.
 MIN_VALUES = 20
@@ -40,7 +40,8 @@ _CALENDAR = re.compile(r"(.* )?(date|timestamp)|(date|year|month|day|weekday|hou
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d:?(\d\d)?)?"
 _DAY = (
-    rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}-\d\d|([a-z]+,? )?\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
+    rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}-\d\d"
+    rf"|([a-z]+,? )?\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
     rf"|([a-z]+,? )?{_MONTH}[- ](\d\d?(st|nd|rd|th)?,? )?\d{{2,4}}"
 )
 _DATE = rf"({_DAY})([ t]{_CLOCK})?|{_CLOCK}"

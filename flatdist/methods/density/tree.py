@@ -8,7 +8,7 @@ from flatdist.geometry.jit import exact_kernel
 
 
 class Tree(NamedTuple):
-    """With m leaves, leaf c is node m + c, and holds the items from `starts[c]` to `starts[c + 1]`."""
+    """With m leaves, leaf c is node m + c, and holds items `starts[c]` to `starts[c + 1]`."""
 
     starts: np.ndarray
     low: np.ndarray

@@ -1,0 +1,91 @@
+from functools import partial
+from unittest.mock import patch
+
+import dask.array as da
+import numpy as np
+import pytest
+import sklearn.cluster
+import zarr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy.spatial import cKDTree
+from sklearn.datasets import make_blobs
+
+from flatdist import DBSCAN, FlatdistError
+
+
+def assert_like_scikit_learn(X, eps, min_samples, weights=None, wrap=np.asarray):
+    theirs = sklearn.cluster.DBSCAN(eps, min_samples=min_samples, algorithm="kd_tree")
+    theirs.fit(X, sample_weight=None if weights is None else np.asarray(weights))
+    ours = DBSCAN(eps, min_samples).fit(wrap(X), sample_weight=weights)
+    assert_array_equal(
+        ours.core_sample_indices_.compute()
+        if hasattr(ours.labels_, "dask")
+        else ours.core_sample_indices_,
+        theirs.core_sample_indices_,
+    )
+    assert_array_equal(ours.labels_, theirs.labels_)
+
+
+@settings(max_examples=120)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([1, 2, 3, 5, 8, 32]),
+    st.sampled_from([1, 2, 7]),
+    st.sampled_from([None, (0, 4), (-1, 4)]),
+    st.booleans(),
+)
+def test_exactly_scikit_learn_in_any_parts(seed, d, n_parts, weight_range, on_a_grid):
+    rng = np.random.default_rng(seed)
+    X = make_blobs(rng.integers(10, 900), d, centers=4, random_state=seed)[0]
+    eps = np.quantile(cKDTree(X).query(X, 5)[0][:, -1], rng.random()) * 1.001
+    if on_a_grid:  # so that many distances are exactly eps
+        X, eps = np.rint(X * 2 / eps), 2.0
+    weights = weight_range and rng.integers(*weight_range, len(X))
+    with patch("flatdist.distribution.density._count_parts", return_value=n_parts):
+        assert_like_scikit_learn(X, eps, int(rng.integers(1, 9)), weights)
+
+
+def test_every_scheduler(scheduler):
+    X = make_blobs(40_000, 2, random_state=0)[0]
+    assert_like_scikit_learn(X, 0.04, 6, wrap=partial(da.from_array, chunks=9000))
+
+
+def test_lazy_containers_and_weights():
+    X, weights = make_blobs(900, 3, random_state=0)[0], np.arange(900) % 3
+    wraps = [
+        partial(da.from_array, chunks=((0, 400, 0, 500), (2, 1))),
+        lambda X: da.from_array(X, 200)[da.ones(900, chunks=200, dtype=bool)],
+        lambda X: zarr.create_array({}, data=X, chunks=(100, 2)),
+    ]
+    for wrap in wraps:
+        assert_like_scikit_learn(X, 0.5, 4, da.from_array(weights, 333), wrap)
+
+
+@pytest.mark.parametrize("d", [2, 8])
+def test_a_huge_range_and_a_large_offset(d):
+    X = make_blobs(500, d, random_state=0)[0] + 1e9
+    X[:3] *= [[1e9], [-1e9], [1e9]]
+    assert_like_scikit_learn(X, d / 4, 2)
+
+
+@pytest.mark.parametrize("d", [2, 32])
+def test_very_many_identical_points(d):
+    model = DBSCAN().fit(np.ones((200_000, d)))
+    assert (model.n_clusters_, len(model.core_sample_indices_)) == (1, 200_000)
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "weights", "message"),
+    [
+        (DBSCAN(0), [[1]], None, "eps must be"),
+        (DBSCAN(min_samples=0), [[1]], None, "min_samples must be"),
+        (DBSCAN(), [[np.nan]], None, "FlatClustering takes gaps"),
+        (DBSCAN(), [[1]], [1, 2], "sample_weight"),
+        (DBSCAN(), [[1]], [np.nan], "finite weight"),
+    ],
+)
+def test_bad_input(model, X, weights, message):
+    with pytest.raises(FlatdistError, match=message):
+        model.fit(X, sample_weight=weights)

@@ -1,0 +1,142 @@
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy import stats
+from scipy.sparse.csgraph import connected_components
+from sklearn.metrics import adjusted_rand_score
+
+from flatdist import DeLi, FlatdistError, Lines
+from flatdist.geometry.tubes import ALPHA, TABLE, distance, enters
+from flatdist.methods.strokes import dress
+from jobs.synthetic import convex_lines, doughnut_lines
+
+VERSIONS = {
+    "distance": lambda rng, n: {"alpha": 0.5},
+    "own distances": lambda rng, n: {"alpha": rng.uniform(0.1, 1, n)},
+    "density": lambda rng, n: {"alpha": 0.4, "density": "normal"},
+    "own densities": lambda rng, n: {
+        "alpha": 0.3,
+        "density": stats.beta(rng.integers(1, 4, n), 2, scale=rng.uniform(0.5, 1, n)),
+    },
+    "volume": lambda rng, n: {"volume": 1.0, "density": "gamma"},
+}
+
+
+def mixed_lines(rng, d):
+    """Short segments, points, polylines, a few long segments and infinite lines."""
+    start = rng.random((170, d)) * 200 ** (1 / d)
+    step = rng.normal(size=(170, d)) * rng.choice([0, 0.5, 100], (170, 1), p=[0.2, 0.77, 0.03])
+    groups = np.r_[np.arange(150), rng.integers(10, size=20)] if rng.random() < 0.5 else None
+    return Lines.segments(start, start + step, groups) + Lines.through(*rng.normal(size=(2, 2, d)))
+
+
+def relation(lines, alpha=None, volume=None, density=None):
+    """Test every pair, with no index."""
+    strokes, test = dress(lines, alpha, volume, density)
+    rows, owners = strokes.lines, np.arange(len(strokes)).repeat(np.diff(strokes.starts))
+    near = np.eye(len(strokes), dtype=bool)
+    for i, j in np.ndindex(len(rows), len(rows)):
+        plain = rows[i, TABLE] < 0
+        if (
+            distance(rows, i, rows, j) < rows[i, ALPHA]
+            if plain
+            else enters(rows, i, rows, j, test.profiles)
+        ):
+            near[owners[i], owners[j]] = True
+    return near
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([2, 3, 5]),
+    st.sampled_from([1, 4]),
+    st.sampled_from(list(VERSIONS)),
+)
+def test_the_index_finds_what_all_pairs_would(seed, d, n_parts, version):
+    rng = np.random.default_rng(seed)
+    lines = mixed_lines(rng, d)
+    parameters = VERSIONS[version](rng, len(lines))
+    with patch("flatdist.distribution.density._count_parts", return_value=n_parts):
+        model = DeLi(cardinality=3, **parameters).fit(lines)
+    near = relation(lines, **parameters)
+    core = near.sum(axis=1) >= 3
+    assert_array_equal(model.core_sample_indices_, np.flatnonzero(core))
+    assert_array_equal(model.labels_[core], connected_components(near[core][:, core], False)[1])
+    for i in np.flatnonzero(~core):
+        assert model.labels_[i] in (model.labels_[core & near[:, i]].tolist() or [-1])
+
+
+def test_any_scheduler_and_any_order_give_the_same_clusters(scheduler):
+    rng = np.random.default_rng(0)
+    start = rng.integers(0, 450, (40_000, 2))
+    end, order = start + rng.integers(-2, 3, start.shape), rng.permutation(40_000)
+    first = DeLi(1.5).fit_predict(Lines.segments(start, end))
+    second = DeLi(1.5).fit_predict(Lines.segments(start[order], end[order]))
+    assert first.max() > 100
+    assert_array_equal(first[order] < 0, second < 0)
+    assert adjusted_rand_score(first[order], second) == 1
+
+
+def test_closer_than_alpha_is_strict():
+    lines = Lines.segments([[0, 0], [1, 1]], [[3, 0], [7, 1]])
+    assert [DeLi(alpha, cardinality=2).fit(lines).n_clusters_ for alpha in (1, 1.000001)] == [0, 1]
+
+
+def test_a_polyline_counts_once():
+    start = np.array([[0, 0], [1, 0], [2, 0], [0, 1]])
+    lines = Lines.segments(start, start + np.array([1, 0]), ["a", "a", "a", "b"])
+    assert [DeLi(2, cardinality=c).fit_predict(lines).tolist() for c in (2, 3)] == [
+        [0, 0],
+        [-1, -1],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "label"), [((-1, 1), 0), ((9, 11), 1), ((4, 6), -1), ({1: stats.norm(10, 0.5)}, 1)]
+)
+def test_what_is_known_of_a_gap_decides_where_its_row_goes(bounds, label):
+    rows = np.random.default_rng(0).normal(0, 0.2, (41, 2))
+    rows[20:, 1] += 10
+    rows[40] = 0.6, np.nan
+    assert DeLi(0.6).fit_predict(Lines.from_incomplete(rows, bounds))[40] == label
+
+
+def test_without_bounds_a_gap_follows_the_observed_values():
+    rows = np.random.default_rng(0).normal(0, 0.3, (200, 2))
+    rows[100:, 0] += 10
+    rows[::10, 1] = np.nan
+    assert_array_equal(DeLi(0.8).fit_predict(Lines.from_incomplete(rows)), np.arange(200) // 100)
+
+
+@pytest.mark.parametrize(("lines", "n_clusters"), [(convex_lines(), 3), (doughnut_lines(), 2)])
+def test_a_proposed_alpha_finds_the_generated_sets(lines, n_clusters):
+    assert DeLi(DeLi.propose_alpha(lines, 10), cardinality=10).fit(lines).n_clusters_ == n_clusters
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: DeLi().fit(convex_lines()), "either alpha"),
+        (lambda: DeLi(1, 1).fit(convex_lines()), "not both"),
+        (lambda: DeLi(-1).fit(convex_lines()), "alpha must be positive"),
+        (lambda: DeLi([1, 2]).fit(convex_lines()), "one for each"),
+        (lambda: DeLi(volume=np.nan).fit(convex_lines()), "volume must be positive"),
+        (lambda: DeLi(1, cardinality=0).fit(convex_lines()), "cardinality"),
+        (lambda: DeLi(1, density="wobbly").fit(convex_lines()), "no density"),
+        (lambda: DeLi(1, density=stats.poisson(1)).fit(convex_lines()), "no density"),
+        (lambda: DeLi(1, density=stats.gamma(-1)).fit(convex_lines()), "out of range"),
+        (lambda: DeLi(volume=1).fit(Lines.through([[0, 0]], [[1, 0]])), "no finite volume"),
+        (lambda: DeLi(1).fit(np.ones((3, 2))), "takes Lines"),
+        (lambda: Lines.segments([[0, np.nan]], [[1, 1]]), "NaN in row 0"),
+        (lambda: Lines.through([[0, 0]], [[0, 0]]), "zero"),
+        (lambda: Lines.from_incomplete([[np.nan, np.nan, 1]]), 'stage="deli"'),
+    ],
+)
+def test_bad_input(build, message):
+    with pytest.raises(FlatdistError, match=message):
+        build()
