@@ -86,7 +86,7 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def people():
     """Two clear groups in a table of mixed columns with gaps: (the table, each row's group)."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     group = rng.permutation(np.repeat([0, 1], [90, 60]))
     numbers = rng.normal(size=(150, 4)) + 8 * group[:, None]
     numbers = with_gaps((numbers * [1, 100, 0.1, 5] + [170, 3000, 1, 0]).round(3), 0.1)

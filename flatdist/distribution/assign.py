@@ -21,7 +21,7 @@ class Pass:
 
     def verdicts(self, table: Table, names: np.ndarray) -> Table:
         """Read back (n, 2) blocks of label and confidence, with the clusters renamed."""
-        labels = np.float32([UNDECIDED, -1, *names])
+        labels = np.array([UNDECIDED, -1, *names], np.float32)
         blocks = (
             task("read-labels", _renamed, self.records, f"block-{b}", labels)
             for b in range(len(table.blocks))

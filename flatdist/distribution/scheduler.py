@@ -1,11 +1,14 @@
 """Which Dask scheduler runs the tasks."""
 
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import count
+from threading import Lock
 from typing import Any
 
 import dask
@@ -15,18 +18,44 @@ import dask.threaded
 from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.system import CPU_COUNT
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from flatdist.errors import FlatdistError
 
 #: Seconds to wait for a scheduler address to answer.
 CONNECT_TIMEOUT = 15
 
-_thread_pools = cache(ThreadpoolController)
+_override = ContextVar[Callable[..., Any] | None]("scheduler", default=None)
+
+
+class _OneBlasThread:
+    """Limits BLAS for as long as any thread is inside, and then restores the user's setting."""
+
+    def __init__(self) -> None:
+        self._lock, self._depth, self._pools = Lock(), 0, cache(ThreadpoolController)
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._depth:
+                import scipy.linalg  # noqa: F401  (a library that is loaded later would escape)
+
+                self._limit = self._pools().limit(limits=1, user_api="blas")
+            self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._depth -= 1
+            if not self._depth:
+                self._limit.restore_original_limits()
+
+
+_one_blas_thread = _OneBlasThread()
 
 
 def current() -> Callable[..., Any]:
     """Return the scheduler that Dask is set to, else the active client's, else threads."""
+    if (local := _override.get()) is not None:
+        return local
     chosen = dask.config.get("scheduler", None)
     if chosen is None and "distributed" not in sys.modules:
         return dask.threaded.get  # there can be no client, and asking would import distributed
@@ -81,10 +110,9 @@ def compute_watched(final: Any, parts: Sequence[Any], report: Callable[[int, int
     return dask.compute(final, scheduler=current(), callbacks=callbacks, optimize_graph=False)[0]
 
 
-def _single_threaded_blas() -> None:
-    import scipy.linalg  # noqa: F401  (a library that is loaded later would escape the limit)
-
-    threadpool_limits(1)
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and ends the pool
+    _one_blas_thread.__enter__()
 
 
 @contextmanager
@@ -98,12 +126,25 @@ def computing() -> Iterator[None]:
             pool = ProcessPoolExecutor(
                 dask.config.get("num_workers", None) or CPU_COUNT,
                 mp_context=dask.multiprocessing.get_context(),
-                initializer=_single_threaded_blas,
+                initializer=_start_worker,
             )
             stack.callback(pool.shutdown, cancel_futures=True)
             stack.enter_context(dask.config.set(pool=pool, chunksize=1))
-        stack.enter_context(_thread_pools().limit(limits=1))
+        stack.enter_context(_one_blas_thread)
         yield
+
+
+@contextmanager
+def locally(threads: bool = True) -> Iterator[None]:
+    """Keep the enclosed work in this process, where its data is, even if there is a cluster.
+
+    Dask's own setting would reach other threads too.
+    """
+    token = _override.set(dask.threaded.get if threads else dask.local.get_sync)
+    try:
+        yield
+    finally:
+        _override.reset(token)
 
 
 @contextmanager

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-import dask
 import numpy as np
 
 from flatdist.distribution.coordinator import cluster
+from flatdist.distribution.scheduler import locally
 from flatdist.distribution.table import Table
 from flatdist.errors import FlatdistError
 from flatdist.methods.portrait import Portrait
@@ -29,13 +29,13 @@ def stability(portrait: Portrait, settings: Settings) -> np.ndarray:
         rows = np.sort(rng.choice(len(labels), size, replace=False))
         table = Table.whole(take_rows(sample, rows))
         try:
-            with dask.config.set(scheduler="sync"):
+            with locally(threads=False):
                 again = cluster(table, sample.shape[1:], settings, None, lambda _: model.schema)
                 theirs = again.verdicts.collect()[:, 0]
         except FlatdistError:  # too few rows are left
             continue
-        ours = np.float32(labels[rows] == np.arange(n_clusters)[:, None])
-        others = np.float32(theirs == np.arange(again.model.n_clusters)[:, None])
+        ours = np.asarray(labels[rows] == np.arange(n_clusters)[:, None], np.float32)
+        others = np.asarray(theirs == np.arange(again.model.n_clusters)[:, None], np.float32)
         both = ours @ others.T
         either = ours.sum(axis=1)[:, None] + others.sum(axis=1) - both
         judged = ours.sum(axis=1) >= MIN_ROWS

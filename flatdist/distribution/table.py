@@ -152,14 +152,14 @@ class Table:
 
 def _checksum(block: Any) -> int:
     if isinstance(block, np.ndarray) and block.dtype != object:
-        return zlib.crc32(np.ascontiguousarray(block))
+        return zlib.crc32(block.ravel().data)
     return zlib.crc32(
         pd.util.hash_pandas_object(pd.DataFrame(block), index=False, categorize=False).to_numpy()
     )
 
 
 def _combine_checksums(*checksums: int) -> int:
-    return zlib.crc32(np.array(checksums, np.int64))
+    return zlib.crc32(np.array(checksums, np.int64).data)
 
 
 def reduce(name: str, function: Callable[..., Any], parts: Sequence[Delayed]) -> Delayed:

@@ -13,7 +13,7 @@ from flatdist.distribution.scheduler import client, compute, shares_memory
 from flatdist.distribution.table import task
 from flatdist.errors import BadCell, FlatdistError
 from flatdist.storage.records import Records, open_store
-from flatdist.storage.run_store import bind, owning
+from flatdist.storage.run_store import bind, owning, release
 
 #: Told (stage, done, total) as the work goes on.
 Progress = Callable[[str, int, int], None]
@@ -53,7 +53,7 @@ def holding(records: Records, job: dict[str, Any] | None, watch: Progress) -> It
         with owning(records) as turn:
             yield report
     except BadCell:
-        records.clear()  # or it would refuse the corrected table
+        release(records)  # or it would refuse the corrected table
         raise
 
 

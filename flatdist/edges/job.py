@@ -62,6 +62,12 @@ def store_of(output: str) -> Records:
     return Records(open_store(f"{output.rstrip('/')}/{STORE}"))
 
 
+def holds_run(output: str) -> bool:
+    """Tell whether an output folder has a job's store. Opening one would create the folder."""
+    files, path = fsspec.url_to_fs(output)
+    return files.exists(f"{path}/{STORE}/zarr.json") and job_in(store_of(output)) is not None
+
+
 def refuse_results(output: str, names: Sequence[str]) -> None:
     """Refuse an output folder that holds any of these files, or is a file."""
     files, path = fsspec.url_to_fs(output)
@@ -80,7 +86,7 @@ def resolve(names: Sequence[str], columns: list[str]) -> list[str]:
 def run_job(job: Job, progress: Progress = quiet) -> dict[str, Any]:
     """Cluster, write every result, and return the summary. The same job again resumes."""
     records, folder = store_of(job.output), job.output.rstrip("/")
-    if job_in(records) is None:
+    if not holds_run(job.output):
         refuse_results(job.output, _RESULTS)
     progress("reading", 0, 1)
     source = open_source(job.input, replace(job.reading, text=job.ids))

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from flatdist.distribution.scheduler import connect
-from flatdist.edges.job import Job, store_of
+from flatdist.edges.job import STORE, Job, holds_run, store_of
 from flatdist.edges.tables.source import Reading
 from flatdist.errors import FlatdistError
 from flatdist.methods.settings import Settings
-from flatdist.storage.run_store import job_in, status
+from flatdist.storage.run_store import status
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 #: By kind of cluster: the module and class that start it, and the extra that installs them.
@@ -64,7 +64,8 @@ def read_job(path: str) -> tuple[Job, Place]:
         list(map(str, chosen.get(key, ()))) for key in ("id", "ignore", "missing")
     )
     job = Job(
-        *(_beside(path, given[key]) for key in ("input", "output")),
+        _beside(path, given["input"]),
+        _beside(path, given["output"]),
         Settings(**{key: chosen[key] for key in settings if key in chosen}),
         Reading(missing, chosen.get("encoding", "utf-8"), chosen.get("sheet")),
         ids,
@@ -97,7 +98,9 @@ def _checked(table: dict[str, Any], types: dict[str, Any], where: str) -> dict[s
 
 def arguments_for(place: Place, security: Any) -> dict[str, Any]:
     """Return the arguments that start a cluster. It listens on loopback unless they say not."""
-    options = place.options | ({"n_workers": place.workers} if place.workers else {})
+    options: dict[str, Any] = place.options | (
+        {"n_workers": place.workers} if place.workers else {}
+    )
     if place.kind == "kubernetes":
         if security is not None:
             raise FlatdistError(
@@ -142,8 +145,9 @@ def connected(place: Place) -> Iterator[Any]:
 def describe_status(place: str) -> str:
     """Say in a line how far the job in a folder, a store or a job file has come."""
     output = read_job(place)[0].output if place.endswith(".toml") else place
-    records = store_of(output.rstrip("/").removesuffix("/run.zarr"))
-    if job_in(records) is None or (owner := status(records)) is None:
+    output = output.rstrip("/").removesuffix(f"/{STORE}")
+    records = store_of(output)
+    if not holds_run(output) or (owner := status(records)) is None:
         raise FlatdistError(f"{output} holds no run. Give the output folder of a job.")
     rounds = [name for name in records.names() if name.startswith("round-")]
     n_rounds = sum(records.read(f"{name}/clusters") is not None for name in rounds)

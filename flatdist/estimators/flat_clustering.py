@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -16,7 +15,7 @@ from sklearn.utils import Tags, check_random_state, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from flatdist.distribution.coordinator import cluster
-from flatdist.distribution.scheduler import computing
+from flatdist.distribution.scheduler import computing, locally
 from flatdist.distribution.stability import stability
 from flatdist.distribution.table import Table, is_instance
 from flatdist.errors import FlatdistError
@@ -121,9 +120,14 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         self._model, self._settings = model, settings
         self.n_clusters_, self.n_features_in_ = model.n_clusters, len(model.schema.columns)
         self.cluster_centers_ = model.schema.numbers(model.centres)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if named:
             self.feature_names_in_ = np.array(model.schema.names, object)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The label of each column of `predict_proba`, which dask-ml's wrappers ask for."""
+        return np.arange(self.n_clusters_)
 
     def predict(self, X: Any) -> Any:
         """Label new rows from their observed values. Lazy input gives a Dask array."""
@@ -165,7 +169,7 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         if is_instance(data, "dask.dataframe", "DataFrame"):
             return data.map_partitions(apply, meta=apply(data._meta), enforce_metadata=False)
         if not is_lazy(data):
-            with dask.config.set(scheduler="threads"), computing():
+            with locally(), computing():
                 return Table.of(data).map(function.__name__.strip("_"), apply).collect()
         import dask.array as da
 

@@ -30,7 +30,7 @@ def unwrap(X: Any) -> Any:
     elif hasattr(X, "to_pandas"):
         X = X.to_pandas()
     elif np.ma.isMaskedArray(X):
-        X = X.astype(np.result_type(X, np.float32)).filled(np.nan)
+        X = np.ma.filled(X.astype(np.result_type(X, np.float32)), np.nan)
     if not is_lazy(X) and not isinstance(X, pd.DataFrame):
         X = np.asarray(X)
     if X.ndim != 2:

@@ -133,7 +133,7 @@ def as_rows(values: Any, name: str = "X") -> np.ndarray:
     try:
         if hasattr(values, "iloc"):
             values = values.astype("float64")
-        rows = np.ma.filled(np.ma.asarray(values, "float64"), np.nan)
+        rows: np.ndarray = np.ma.filled(np.ma.asarray(values, "float64"), np.nan)
     except (TypeError, ValueError) as error:
         raise FlatdistError(f"{name} must hold numbers only, in equal rows: {error}") from error
     if rows.ndim != 2 or rows.shape[1] == 0:

@@ -13,6 +13,8 @@ from flatdist.geometry.flats import as_rows
 
 #: Beyond this, products of squared lengths overflow.
 MAX_COORDINATE = 1e70
+#: A gap's line ends where its distribution has this much mass left, or it would reach everywhere.
+TAIL = 1e-4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +85,7 @@ class Lines:
             if known is None:
                 known = _observed(origin[~rows, column], names[column])
             if hasattr(known, "support"):
-                direction[rows, column], extent[rows] = 1.0, (-np.inf, np.inf)
+                direction[rows, column], extent[rows] = 1.0, known.ppf([TAIL, 1 - TAIL])
                 prior[rows] = len(priors)
                 priors.append(known)
                 continue

@@ -40,7 +40,8 @@ def _sight(a: np.ndarray, i: int, b: np.ndarray, j: int) -> tuple[float, ...]:
     for k in range(ORIGIN, ORIGIN + d):
         v, w = b[j, k + d] - t1 * a[i, k + d], b[j, k] - a[i, k] - t0 * a[i, k + d]
         height += (w + s0 * v) ** 2
-    return t0, t1, length, curve, s0, height if height > ROUNDING**2 * 1e-4 * apart else 0.0
+    crossing = height <= 1e-4 * ROUNDING**2 * (apart + speed * s0 * s0)
+    return t0, t1, length, curve, s0, 0.0 if crossing else height
 
 
 @exact_kernel
@@ -118,8 +119,8 @@ def enters(a: np.ndarray, i: int, b: np.ndarray, j: int, profiles: Profiles) -> 
     sight = _sight(a, i, b, j)
     t0, t1, _, curve, s0, height = sight
     low, high, first, last = a[i, LOW], a[i, HIGH], b[j, FIRST], b[j, LAST]
-    for end, beyond in ((low, (-np.inf, low)), (high, (high, np.inf))):
-        gap = _to_end(sight, end, *_where(sight, *beyond, first, last))
+    for end, below, above in ((low, -np.inf, low), (high, high, np.inf)):
+        gap = _to_end(sight, end, *_where(sight, below, above, first, last))
         if gap < alpha * _density(knots, values, end):
             return True
     n_leaves = len(knots) - 1

@@ -24,7 +24,7 @@ class Blobs:
         """Return a float32 block of the table."""
         rng = np.random.default_rng(self.seed)
         centres = self.spread * rng.standard_normal((self.n_clusters, self.n_columns), np.float32)
-        units = np.float32(10 ** rng.uniform(-2, 3, self.n_columns))
+        units = np.asarray(10 ** rng.uniform(-2, 3, self.n_columns), np.float32)
         rng = np.random.default_rng([self.seed, block, 2])
         values = rng.standard_normal((n_rows, self.n_columns), np.float32)
         values += centres[self.truth(n_rows, block)]

@@ -62,7 +62,9 @@ class Model:
     @cached_property
     def _by_label(self) -> np.ndarray:
         """(n_clusters, K): whether each component belongs to each label."""
-        return np.float32(self.names[self.mixture.clusters] == np.arange(self.n_clusters)[:, None])
+        return np.asarray(
+            self.names[self.mixture.clusters] == np.arange(self.n_clusters)[:, None], np.float32
+        )
 
     @property
     def centres(self) -> np.ndarray:
@@ -84,8 +86,8 @@ class Model:
     def assign(self, block: Any, first_row: int = 0) -> np.ndarray:
         """Return (2, n) float32: each row's label, and the probability that it is right."""
         verdicts = np.empty((2, len(block)), np.float32)
-        labels = np.float32(self.names[self.mixture.clusters])
-        reach = np.float32(distance_at(self.fence, np.arange(len(self.scaling.columns) + 1)))
+        labels = np.asarray(self.names[self.mixture.clusters], np.float32)
+        reach = distance_at(self.fence, np.arange(len(self.scaling.columns) + 1)).astype(np.float32)
         for span, rows in self.chunks(block, first_row):
             screened, chunk = self.mixture.screen(rows), verdicts[:, span]
             chunk[0], chunk[1] = labels.take(screened.nearest), 1
@@ -109,7 +111,9 @@ class Model:
         """Return the (n, n_clusters) probabilities, given that each row is in some cluster."""
         out = np.empty((len(block), self.n_clusters))
         for span, rows in self.chunks(block):
-            shares = np.float64(self._by_label @ self.mixture.weigh(rows).shares) + 1e-300
+            shares = (
+                np.asarray(self._by_label @ self.mixture.weigh(rows).shares, np.float64) + 1e-300
+            )
             out[span] = (shares / shares.sum(axis=0)).T
         return out
 

@@ -23,7 +23,7 @@ def extended(model: Model, rare: Mixture, settings: Settings) -> Model:
     mixture = capped(model.mixture + rare, settings, model.general)
     reach = 3 * np.sqrt([part.variance for part in rare.components])
     ends = np.vstack([model.limits, rare.centres - reach, rare.centres + reach])
-    limits = np.float32([ends.min(axis=0), ends.max(axis=0)])
+    limits = np.array([ends.min(axis=0), ends.max(axis=0)], np.float32)
     return replace(model, mixture=mixture, names=np.arange(mixture.n_clusters), limits=limits)
 
 

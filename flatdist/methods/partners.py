@@ -26,7 +26,7 @@ def nearest_flats(flats: np.ndarray, start: int, stop: int) -> np.ndarray:
     n, d = len(flats), flats.shape[-1]
     partners = np.empty((stop - start, count_partners(n)), np.int64)
     if flats.ndim == 2:
-        known, values = np.float32(flats == flats), np.nan_to_num(flats)
+        known, values = np.asarray(flats == flats, np.float32), np.nan_to_num(flats)
         left = np.hstack([values**2, known, values])
         right = np.ascontiguousarray(np.hstack([known, values**2, -2 * values]).T)
     else:
@@ -37,8 +37,8 @@ def nearest_flats(flats: np.ndarray, start: int, stop: int) -> np.ndarray:
             squares, shared = left[some] @ right, known[some] @ right[:d]
         else:
             pairs = np.column_stack([some.repeat(n), np.tile(np.arange(n), len(some))])
-            squares = np.float32(meet(flats, flats, pairs)[1].reshape(-1, n) ** 2)
-            shared = np.float32(np.maximum(d - free[some, None] - free, 0))
+            squares = np.asarray(meet(flats, flats, pairs)[1].reshape(-1, n) ** 2, np.float32)
+            shared = np.asarray(np.maximum(d - free[some, None] - free, 0), np.float32)
         _per_direction(squares, shared)
         _keep_least(squares, low, partners[low - start :])
     return partners
@@ -47,7 +47,7 @@ def nearest_flats(flats: np.ndarray, start: int, stop: int) -> np.ndarray:
 def nearest_points(points: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Return the (stop − start, k) neighbours of some of the (n, d) points, nearest first."""
     partners = np.empty((stop - start, count_partners(len(points))), np.int64)
-    points = np.float32(points - np.median(points[:PANEL], axis=0))
+    points = np.asarray(points - np.median(points[:PANEL], axis=0), np.float32)
     left = np.column_stack([points, np.ones(len(points), np.float32)])
     right = np.vstack([-2 * points.T, np.square(points).sum(axis=1)])
     for low in range(start, stop, PANEL):
@@ -104,7 +104,9 @@ def complete(flats: np.ndarray, positions: np.ndarray) -> np.ndarray:
     positions = np.nan_to_num(positions)
     if flats.ndim == 2:
         return np.where(flats == flats, flats, positions)
-    return np.float32(flats[:, 0] + (positions[:, None] @ flats[:, 1:].mT @ flats[:, 1:])[:, 0])
+    return np.asarray(
+        flats[:, 0] + (positions[:, None] @ flats[:, 1:].mT @ flats[:, 1:])[:, 0], np.float32
+    )
 
 
 @kernel

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ MIN_ROUND_ROWS = 30
 
 def pool_size(row_shape: tuple[int, ...], settings: Settings) -> int:
     """Return how many rows to fetch for a table whose rows have this shape."""
-    usual = np.clip(POOL_CELLS // max(1, np.prod(row_shape)), MIN_ROWS, POOL_ROWS)
+    usual = np.clip(POOL_CELLS // max(1, prod(row_shape)), MIN_ROWS, POOL_ROWS)
     return max(int(usual), (settings.tau or 0) // MAX_PARTNERS)
 
 

@@ -55,7 +55,7 @@ class Portrait:
     def _features(self) -> np.ndarray:
         if self.sample.ndim == 3:
             return np.full(self.sample.shape[::2], np.nan)
-        return np.float64(self.model.schema.encode(self.sample))
+        return self.model.schema.encode(self.sample).astype(np.float64)
 
     @cached_property
     def traits(self) -> dict[str, list[Trait]]:
@@ -145,7 +145,7 @@ class Portrait:
 def _short(value: Any) -> str:
     if not isinstance(value, float | np.floating):
         return str(value)
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e15 else f"{value:.4g}"
 
 
 def _trait(column: Column, features: np.ndarray, own: np.ndarray, centre: np.ndarray) -> Trait:

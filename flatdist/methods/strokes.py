@@ -70,7 +70,7 @@ def _uses(lines: Lines, density: Any) -> Iterator[tuple[np.ndarray, Any, bool]]:
     if len(density) != len(lines):
         raise FlatdistError(f"density has {len(density)} entries. Give one for each line.")
     groups: dict[Any, list[int]] = {}
-    for row in free:
+    for row in free.tolist():
         groups.setdefault(density[lines.items[row]], []).append(row)
     yield from ((np.array(some), own, False) for own, some in groups.items() if own is not None)
 

@@ -75,7 +75,7 @@ def survey(features: np.ndarray, common_units: bool) -> tuple[Scaling, np.ndarra
         probe = np.random.default_rng(0).normal(size=min(len(points), 256))
         columns = np.argsort(abs(probe @ np.nan_to_num((points[: len(probe)] - offset) / scale)))
     floor = STEP_VARIANCE * (steps / scale) ** 2 + MIN_VARIANCE
-    return Scaling(columns, offset[columns], scale[columns]), np.float32(floor[columns])
+    return Scaling(columns, offset[columns], scale[columns]), np.asarray(floor[columns], np.float32)
 
 
 def _rounding(values: np.ndarray) -> np.ndarray:

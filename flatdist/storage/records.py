@@ -55,7 +55,7 @@ class Records:
                 data=array,
                 chunks=tuple(max(1, length) for length in array.shape),
                 compressors=None,
-                attributes={"crc32": zlib.crc32(array)},
+                attributes={"crc32": zlib.crc32(array.reshape(-1).data)},
                 overwrite=True,
                 config={"write_empty_chunks": True},
             )
@@ -72,7 +72,9 @@ class Records:
                 array = np.ascontiguousarray(stored[...])
             except (FileNotFoundError, ValueError, TypeError, KeyError):
                 return None
-            return array if stored.attrs.get("crc32") == zlib.crc32(array) else None
+            return (
+                array if stored.attrs.get("crc32") == zlib.crc32(array.reshape(-1).data) else None
+            )
 
         return self._attempt(load)
 

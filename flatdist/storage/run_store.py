@@ -19,6 +19,8 @@ from flatdist.errors import FlatdistError
 from flatdist.storage.records import Records
 
 FORMAT_VERSION = 1
+#: Marks a store whose job can never finish.
+VOID = "void"
 #: Seconds between an owner's signs of life, and of silence after which it counts as dead.
 HEARTBEAT, PATIENCE = 1.0, 120.0
 
@@ -104,6 +106,8 @@ def bind(records: Records, job: dict[str, Any]) -> None:
     """Make a store this job's, or refuse it if it holds anything else."""
     job = json.loads(json.dumps(job))
     if job_in(records) is None:
+        if records.noted(VOID):
+            records.clear()
         if set(records.names()) - {"owners"}:
             raise FlatdistError(
                 f"{records} holds files that are not a flatdist run. Give a new or empty store."
@@ -117,6 +121,12 @@ def bind(records: Records, job: dict[str, Any]) -> None:
             f"The store {records} was written for other {' and '.join(changed)}. Give a new store "
             "or output folder, or delete this one to start afresh."
         )
+
+
+def release(records: Records) -> None:
+    """Free a store for any job. Tasks that still run may write to it, so the next job clears it."""
+    records.note(VOID, True)
+    records.remove("zarr.json")
 
 
 @contextmanager

@@ -26,13 +26,13 @@ def test_a_small_set_yields_every_close_pair_once_and_says_so():
 
 
 def test_the_same_tau_midpoints_are_found_on_any_scheduler_and_blocking(scheduler):
-    found = find_midpoints(Flats.from_incomplete(da.from_array(ROWS, (700, 4))), 0.2, 20_000)
+    found = find_midpoints(Flats.from_incomplete(da.from_array(ROWS, (700, 4))), 0.25, 20_000)
     pairs = found.pairs.compute(scheduler="sync")
     with dask.config.set(scheduler="sync"):
-        assert_array_equal(pairs, find_midpoints(Flats.from_incomplete(ROWS), 0.2, 20_000).pairs)
+        assert_array_equal(pairs, find_midpoints(Flats.from_incomplete(ROWS), 0.25, 20_000).pairs)
     assert len(found.slots) > 1
     assert len(np.unique(pairs, axis=0)) == 20_000
-    assert np.nansum((ROWS[pairs[:, 0]] - ROWS[pairs[:, 1]]) ** 2, axis=1).max() <= 0.2**2
+    assert np.nansum((ROWS[pairs[:, 0]] - ROWS[pairs[:, 1]]) ** 2, axis=1).max() <= 0.25**2
 
 
 def test_no_close_pair_gives_empty_arrays():
@@ -43,14 +43,14 @@ def test_no_close_pair_gives_empty_arrays():
 
 def test_a_store_resumes_heals_and_refuses_other_data(tmp_path):
     flats = Flats.from_incomplete(ROWS)
-    first = np.asarray(find_midpoints(flats, 0.2, 20_000, tmp_path).points)
+    first = np.asarray(find_midpoints(flats, 0.25, 20_000, tmp_path).points)
     assert zarr.open_group(tmp_path)["slot-0"].shape[1] == 3 + 6
     written = (tmp_path / "slot-0/c/0/0").stat().st_mtime_ns
     (tmp_path / "slot-1/c/0/0").unlink()
-    assert_array_equal(find_midpoints(flats, 0.2, 20_000, tmp_path).points, first)
+    assert_array_equal(find_midpoints(flats, 0.25, 20_000, tmp_path).points, first)
     assert (tmp_path / "slot-0/c/0/0").stat().st_mtime_ns == written
     with pytest.raises(FlatdistError, match="other data"):
-        find_midpoints(flats[1:], 0.2, 20_000, tmp_path)
+        find_midpoints(flats[1:], 0.25, 20_000, tmp_path)
 
 
 def test_worker_processes_are_not_given_a_store_in_memory(client):

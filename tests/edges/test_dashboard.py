@@ -16,7 +16,7 @@ NOTEBOOK = Path(__file__).parents[2] / "notebooks/scaling-dashboard.ipynb"
 
 
 def test_a_trial_on_a_remote_cluster_uses_only_its_share_of_the_workers(client):
-    plan = Plan(5000, 8, taus=(3000,), workers=(1,), address=client.scheduler.address)
+    plan = Plan(5000, taus=(9000,), workers=(1,), address=client.scheduler.address)
     with get_task_stream(client) as stream:
         results = run_plan(plan)
     assert list(results["series"]) == ["strong", "weak", "tau"]
@@ -41,7 +41,8 @@ def test_a_mistake_in_the_form_and_the_stop_button_are_reported(client, tmp_path
 def test_the_dashboard_in_jupyter_lab(page, tmp_path):
     notebook = json.loads(NOTEBOOK.read_text())
     notebook["cells"].append(
-        notebook["cells"][-1] | {"id": "free", "source": "print('free', 6 * 7)"}
+        notebook["cells"][-1]
+        | {"id": "free", "source": "print('running:', dashboard.run_button.disabled)"}
     )
     (tmp_path / "d.ipynb").write_text(json.dumps(notebook))
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
@@ -76,13 +77,11 @@ def drive(page):
     command("run-all-cells")
     page.get_by_label("Rows", exact=True).fill("20000")
     page.get_by_label("τ").fill("5000, 10000")
-    page.get_by_text("free 42").wait_for()
-    command("clear-cell-output")
-    expect(page.get_by_text("free 42")).to_have_count(0)
+    page.get_by_text("running: False").wait_for()
     page.locator("button.jupyter-button", has_text="Run").click()
+    page.locator(".jp-CodeCell .jp-InputPrompt").last.click()
     command("run-cell")
-    page.get_by_text("free 42").wait_for()
-    assert page.get_by_text("Finished.").count() == 0
+    page.get_by_text("running: True").wait_for()
     link = page.get_by_role("link", name="Dask dashboard").get_attribute("href")
     assert link.startswith("http://127.0.0.1:")
     page.get_by_text("Finished. Data and plots").wait_for()

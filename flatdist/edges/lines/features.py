@@ -59,9 +59,7 @@ def read_endpoints(url: str, group: str | None, encoding: str) -> Features:
     ends = np.column_stack([as_numbers(frame[name]) for name in names])
     usable = ~np.isnan(ends).all(axis=1)
     if (bad := usable & ~np.isfinite(ends).all(axis=1)).any():
-        raise FlatdistError(
-            f"Row {bad.argmax() + 1} lacks a finite coordinate. Give it, or drop it."
-        )
+        raise FlatdistError(f"Row {bad.argmax() + 1} lacks a finite coordinate. Give it one.")
     ends = ends[usable].reshape(-1, len(names) // 2)
     ends = to_metres(ends, "EPSG:4326") if geographic else ends
     groups = None if group is None else source.verbatim([group]).collect()[group][usable].to_numpy()
@@ -91,8 +89,8 @@ def _endpoint_columns(names: list[str], frame: Any) -> tuple[list[str], bool]:
     if len(names) % 2 == 0 and all(n.startswith("column ") and is_numeric(frame[n]) for n in names):
         return names, False
     raise FlatdistError(
-        f"Cannot tell the endpoints among {', '.join(map(repr, names[:12]))}. Name them x1, y1, x2, "
-        "y2, or lon1, lat1, lon2, lat2."
+        f"Cannot tell the endpoints among {', '.join(map(repr, names[:12]))}. Name them x1, y1, "
+        "x2, y2, or lon1, lat1, lon2, lat2."
     )
 
 

@@ -81,9 +81,9 @@ class Dashboard:
         for name in ("taus", "workers"):
             words = re.findall(r"[^\s,]+", values[name])
             values[name] = tuple(int(word) if word.isdigit() else word for word in words)
-        return Plan(
-            **values | {name: values[name].strip() or None for name in ("address", "store")}
-        )
+        for name in ("address", "store"):
+            values[name] = values[name].strip() or None
+        return Plan(**values)
 
     def _run(self) -> None:
         try:

@@ -5,8 +5,6 @@ import io
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
@@ -17,6 +15,8 @@ from flatdist.methods.columns.cells import MISSING, NUMERIC_SHARE
 #: Rows, and cells, that decide the layout.
 HEAD_ROWS, HEAD_CELLS = 300, 20_000
 
+#: The comma comes last: it loses a tie, since it may be the decimal mark.
+DELIMITERS = "\t;|,"
 SIGNS = r"^[\s$€£]+|[\s$€£%]+$"
 #: By decimal mark: a number with its digits in groups of three.
 GROUPED = {
@@ -29,8 +29,6 @@ _NUMBER = r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?"
 @dataclass(frozen=True)
 class Layout:
     delimiter: str
-    #: The character that escapes a quote, if that is not done by doubling it.
-    escape: str | None
     decimal: str
     names: list[str]
     #: The columns that read as numbers.
@@ -42,9 +40,10 @@ class Layout:
 def find_layout(head: str) -> Layout:
     """Work out the layout from a file's first whole lines."""
     lines = list(islice(io.StringIO(head, newline=""), 4 * HEAD_ROWS))
-    delimiter, escape = _dialect(lines)
     csv.field_size_limit(max(csv.field_size_limit(), len(head)))
-    reader = csv.reader(lines, delimiter=delimiter, escapechar=escape)
+    scores = [_agreement(lines[:HEAD_ROWS], delimiter) for delimiter in DELIMITERS]
+    delimiter = DELIMITERS[scores.index(max(scores))] if any(scores) else ","
+    reader = csv.reader(lines, delimiter=delimiter)
     rows = [(reader.line_num, row) for row in islice(reader, HEAD_ROWS) if "".join(row).strip()]
     if not rows:
         raise FlatdistError("The file is empty. Give a table with a header and rows.")
@@ -72,23 +71,15 @@ def find_layout(head: str) -> Layout:
     numeric &= ~matching(r"0\d+")[1:].any()
     above = (rows[top - 1][0] if top else 0) if headless else rows[top][0]
     offset = len("".join(lines[:above]).encode())
-    return Layout(delimiter, escape, decimal, names, frozenset(pd.Index(names)[numeric]), offset)
+    return Layout(delimiter, decimal, names, frozenset(pd.Index(names)[numeric]), offset)
 
 
-def _dialect(lines: list[str]) -> tuple[str, str | None]:
-    import duckdb
-
-    with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
-        path = Path(folder, "head.csv")
-        path.write_bytes(
-            "\n".join(filter(str.strip, (x.rstrip("\r\n") for x in lines[:60]))).encode()
-        )
-        query = "SELECT Delimiter, Escape FROM sniff_csv(?, all_varchar=true, ignore_errors=true)"
-        try:
-            delimiter, escape = database.execute(query, [str(path)]).fetchall()[0]
-        except duckdb.Error:
-            return ",", None
-    return delimiter, escape if escape == "\\" else None
+def _agreement(lines: list[str], delimiter: str) -> int:
+    """Count the rows that a delimiter cuts into its commonest number of cells, above one."""
+    widths = Counter(len(row) for row in csv.reader(lines, delimiter=delimiter) if row)
+    return max((count for width, count in widths.items() if width > 1), default=0) * (
+        widths[1] < max(3, widths.total() / 2)
+    )
 
 
 def _first_row(rows: list[list[str]], width: int) -> int:

@@ -1,7 +1,6 @@
 """Open a path, glob or URL by its format."""
 
 from pathlib import PurePosixPath
-from zipfile import BadZipFile
 
 import fsspec
 from fsspec.utils import infer_compression
@@ -53,7 +52,7 @@ def open_source(url: str, reading: Reading) -> Source:
             f"{url} is not {reading.encoding} text. Name its encoding, such as --encoding cp1252 "
             "or --encoding utf-16, or save it as UTF-8."
         ) from None
-    except (OSError, ValueError, EOFError, ImportError, LookupError, BadZipFile) as error:
+    except Exception as error:  # each format and file system has errors of its own
         raise FlatdistError(
             f"Cannot read {url}: {error}. Give a whole CSV, Parquet, Excel or Zarr table."
         ) from error

@@ -137,7 +137,6 @@ def _parse(block: bytes, layout: Layout, names: list[str], nulls: list[str]) -> 
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.delimiter,
-                escape_char=layout.escape or False,
                 newlines_in_values=True,
                 invalid_row_handler=skip_if_blank,
             ),

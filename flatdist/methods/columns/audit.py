@@ -185,7 +185,7 @@ def _numbers(name: str, values: np.ndarray) -> Column:
     if np.isinf(values).any():
         return Column(name, Kind.MEASUREMENT, "numbers")  # which the first pass refuses, by row
     ordered = _sorted(values)
-    n_distinct = 1 + np.count_nonzero(np.diff(ordered))
+    n_distinct = 1 + int(np.count_nonzero(np.diff(ordered)))
     if n_distinct == 1:
         return Column(name, Kind.CONSTANT, f"always {ordered[0]:g}", usual=float(ordered[0]))
     whole = bool((ordered == np.rint(ordered)).all())

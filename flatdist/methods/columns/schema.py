@@ -71,7 +71,7 @@ class Column:
     def warp(self, values: np.ndarray) -> np.ndarray:
         if self.kind != Kind.SKEWED:
             return values
-        return np.arcsinh((np.float64(values) - self.origin) / self.knee)
+        return np.arcsinh((np.asarray(values, np.float64) - self.origin) / self.knee)
 
     def unwarp(self, features: np.ndarray) -> np.ndarray:
         return self.origin + self.knee * np.sinh(features) if self.kind == Kind.SKEWED else features

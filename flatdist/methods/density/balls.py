@@ -88,10 +88,10 @@ def _bounds(
 
 @kernel
 def _any_close(bounds: np.ndarray) -> bool:
-    n_far = 0
+    n_far = np.int32(0)
     for j in range(len(bounds)):
         n_far += np.int32(bounds[j] > np.float32(1))
-    return n_far < len(bounds)
+    return bool(n_far < len(bounds))
 
 
 @exact_kernel

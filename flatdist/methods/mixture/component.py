@@ -81,7 +81,12 @@ def fit(centre: np.ndarray, scatter: Scatter, floor: np.ndarray | float, round_:
             loadings = spread * vectors[:, :rank] * np.sqrt(strength)
     noise = variance - np.square(loadings).sum(axis=1)
     noise = np.maximum(noise, np.maximum(MIN_NOISE_SHARE * variance, floor))
-    return Component(np.float32(centre), np.float32(noise), np.float32(loadings), size)
+    return Component(
+        np.asarray(centre, np.float32),
+        np.asarray(noise, np.float32),
+        np.asarray(loadings, np.float32),
+        size,
+    )
 
 
 def _leading(roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +110,9 @@ def _leading(roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @cache
 def _signs(length: int) -> np.ndarray:
-    return np.float32(np.random.default_rng(0).integers(2, size=(length, MAX_RANK + 4)) * 2 - 1).T
+    return np.asarray(
+        np.random.default_rng(0).integers(2, size=(length, MAX_RANK + 4)) * 2 - 1, np.float32
+    ).T
 
 
 def signs(n_rows: int, n_columns: int) -> np.ndarray:
@@ -115,7 +122,7 @@ def signs(n_rows: int, n_columns: int) -> np.ndarray:
 
 def blend(parts: Sequence[Component], round_: bool, between: bool = True) -> Component:
     """Return one component for the rows of several: of them all, or only of their mean shape."""
-    sizes = np.float32([part.size for part in parts])
+    sizes = np.array([part.size for part in parts], np.float32)
     centres = np.column_stack([part.centre for part in parts])
     centre = centres @ sizes / sizes.sum()
     scatters = [Scatter.of(part, part.size) for part in parts]

@@ -27,8 +27,8 @@ def best_split(members: Sample, part: Component) -> Split:
     before = refine(members, Mixture.of([part], [0]), 1)[1].log_density.sum()
     splits = [Split(-np.inf, Mixture.of([part], [0]))]
     for a, axis in enumerate(part.loadings.T[:AXES] if part.loadings.size else [widest]):
-        loadings = part.loadings * np.float32(
-            np.where(np.arange(part.loadings.shape[1]) == a, 0.6, 1)
+        loadings = part.loadings * np.asarray(
+            np.where(np.arange(part.loadings.shape[1]) == a, 0.6, 1), np.float32
         )
         halves = [
             Component(part.centre + s * axis, part.noise, loadings, part.size / 2)

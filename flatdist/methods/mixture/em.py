@@ -40,7 +40,10 @@ class Sample:
 
 def start(sample: Sample, points: np.ndarray, labels: np.ndarray) -> Mixture:
     """Give each label from 0 up a component, from (n, d) completions of the flats."""
-    groups = [np.float32(points[labels == label].T) for label in np.unique(labels[labels >= 0])]
+    groups = [
+        np.asarray(points[labels == label].T, np.float32)
+        for label in np.unique(labels[labels >= 0])
+    ]
     centres = [np.median(group, axis=1) for group in groups]
     scatters = []
     for group, centre in zip(groups, centres, strict=True):
@@ -79,7 +82,7 @@ def _maximise(sample: Sample, mixture: Mixture, weighed: Weighed) -> Mixture:
             continue
         rows = sample.rows[members]
         seen = Conditional(rows, part)
-        weights = shares * np.float32(TAILS + n_known[members])
+        weights = shares * np.asarray(TAILS + n_known[members], np.float32)
         weights /= TAILS + weighed.distances[c, members]
         weights *= size / weights.sum()
         offsets = seen.expected_offsets()

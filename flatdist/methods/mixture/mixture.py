@@ -115,7 +115,7 @@ class Mixture:
 
     def by_cluster(self, shares: np.ndarray) -> np.ndarray:
         """Add up (K, n) values by component into values by cluster."""
-        return np.float32(self.clusters == np.arange(self.n_clusters)[:, None]) @ shares
+        return np.asarray(self.clusters == np.arange(self.n_clusters)[:, None], np.float32) @ shares
 
     def to_array(self) -> np.ndarray:
         """Give each component a row: cluster, size, centre, noise, then loadings and zeros."""
@@ -133,7 +133,7 @@ class Mixture:
         """Invert `to_array`."""
         components = []
         for row in packed:
-            centre, noise, *_ = vectors = np.float32(row[2:]).reshape(-1, d)
+            centre, noise, *_ = vectors = np.asarray(row[2:], np.float32).reshape(-1, d)
             loadings = np.ascontiguousarray(vectors[2:][vectors[2:].any(axis=1)].T)
             components.append(Component(centre, noise, loadings, float(row[1])))
         return cls.of(components, packed[:, :1].ravel())
@@ -146,7 +146,7 @@ class Mixture:
             np.linalg.eigvalsh(part.loadings.T / part.noise @ part.loadings).clip(0)
             for part in self.components
         ]
-        shrink = np.float32([1 / (1 + gain.max(initial=0)) for gain in gains])
+        shrink = np.array([1 / (1 + gain.max(initial=0)) for gain in gains], np.float32)
         log_noise, log_sizes = np.log(self.noise), np.log(self._sizes)
         handicap = np.array(
             [
@@ -157,7 +157,7 @@ class Mixture:
         )
         odds = handicap - log_sizes - np.log(NEGLIGIBLE)
         exponents = 2 * odds[:, None] / (TAILS + np.arange(log_noise.shape[1] + 1))
-        return shrink, np.float32(np.exp(np.minimum(exponents, 40)))
+        return shrink, np.asarray(np.exp(np.minimum(exponents, 40)), np.float32)
 
     def screen(self, rows: Rows) -> Screened:
         """Rule out components for each flat at the cost of one diagonal distance each."""
@@ -175,9 +175,11 @@ class Mixture:
                 distances[c, near] = seen.distances(part.centre)
                 volumes[c, near] += seen.log_volumes()
         scores = np.log(distances + np.float32(TAILS))
-        scores *= np.float32(TAILS + rows.n_known)
+        scores *= np.asarray(TAILS + rows.n_known, np.float32)
         scores += volumes
-        scores = np.float32(np.log(self._sizes / self._sizes.sum()))[:, None] - scores / 2
+        scores = (
+            np.asarray(np.log(self._sizes / self._sizes.sum()), np.float32)[:, None] - scores / 2
+        )
         scores -= ~rivals * np.float32(1e30)
         best = scores.max(axis=0)
         shares = np.exp(np.maximum(scores - best, -60)) * rivals

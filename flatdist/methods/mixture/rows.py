@@ -84,10 +84,10 @@ class General:
         return self.n_columns - np.rint(free).astype(np.int32)
 
     def offsets(self, centre: np.ndarray) -> np.ndarray:
-        return np.float32(across(self.flats[:, :1] - centre, self.flats[:, 1:])[:, 0].T)
+        return np.asarray(across(self.flats[:, :1] - centre, self.flats[:, 1:])[:, 0].T, np.float32)
 
     def diagonal_distances(self, centres: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        origins, points = self.flats[:, 0], np.float64(centres)
+        origins, points = self.flats[:, 0], np.asarray(centres, np.float64)
         along = (self.flats.reshape(-1, self.n_columns) @ points.T).reshape(
             len(self), self.flats.shape[1], len(points)
         )
@@ -96,7 +96,7 @@ class General:
         return np.ascontiguousarray(np.maximum(squares, 0).T / noise[:, :1], np.float32)
 
     def sum_known(self, by_column: np.ndarray) -> np.ndarray:
-        return by_column[:, :1] * np.float32(self.n_known)
+        return by_column[:, :1] * np.asarray(self.n_known, np.float32)
 
     def hidden_share(self, weights: np.ndarray) -> np.ndarray:
         return np.full(self.n_columns, weights @ (1 - self.n_known / self.n_columns), np.float32)

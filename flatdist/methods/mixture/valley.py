@@ -19,8 +19,9 @@ BANDWIDTH = 0.15
 #: A heavy tail also sags below the chord, but keeps falling. A valley's floor is at most this many
 #: times the lower of its two sides.
 MAX_FLOOR = 1.1
-#: The standard errors by which the density must fall short.
-SIGNIFICANCE = 1.1
+#: The density must fall short by this many standard errors, plus this over the root of the rows,
+#: up to a limit. Few rows need more, since the groups were chosen for lying apart.
+SIGNIFICANCE, SELECTION, MAX_SIGNIFICANCE = 0.6, 8.0, 2.2
 
 _STATIONS = np.linspace(0, 1, 11)
 
@@ -29,6 +30,7 @@ class Profile(NamedTuple):
     """Smoothed counts of rows at even stations from one group's median to the other's."""
 
     counts: np.ndarray
+    n_rows: float
 
     def dips_below(self, share: float) -> bool:
         """Tell whether the density surely falls below this share of the chord."""
@@ -38,13 +40,14 @@ class Profile(NamedTuple):
         # The square root of a count has the variance 1/4, whatever its size.
         errors = np.sqrt(1 + bar * ((1 - t) ** 2 / left + t**2 / right)) / 2
         shortfall = ((np.sqrt(bar) - np.sqrt(inner)) / errors).max()
-        return bool(shortfall > SIGNIFICANCE and inner.min() < MAX_FLOOR * min(left, right))
+        needed = min(SIGNIFICANCE + SELECTION / self.n_rows**0.5, MAX_SIGNIFICANCE)
+        return bool(shortfall > needed and inner.min() < MAX_FLOOR * min(left, right))
 
 
 def profile(rows: Rows, shares: np.ndarray, a: Component, b: Component) -> Profile:
     """Measure the density between two components, given each row's (2, n) shares in them."""
     members = np.flatnonzero(shares.sum(axis=0) > 0.02)
-    flat = Profile(np.ones(len(_STATIONS)))
+    flat = Profile(np.ones(len(_STATIONS)), 1)
     if not members.size:
         return flat
     places, gaps = _project(rows[members], shares[:, members], a, b)
@@ -56,7 +59,9 @@ def profile(rows: Rows, shares: np.ndarray, a: Component, b: Component) -> Profi
     if high <= low or shares.sum(axis=1).min() < 1.5:
         return flat
     offsets = ((places - low) / (high - low) - _STATIONS[:, None]) / BANDWIDTH
-    return Profile(np.exp(-np.square(offsets) / 2) @ shares.sum(axis=0) * 2**0.5 + 0.25)
+    return Profile(
+        np.exp(-np.square(offsets) / 2) @ shares.sum(axis=0) * 2**0.5 + 0.25, shares.sum()
+    )
 
 
 def _project(
