@@ -66,7 +66,7 @@ def _measure(contest: Contest, work: Callable[[Any], Any], given: Any) -> dict[s
 
 def race(contest: Contest) -> pd.DataFrame:
     """Return a row for each contestant. `ratio` is its time over flatdist's."""
-    with contest.make() as given, warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), contest.make() as given:
         entrants = {"flatdist": contest.ours} | contest.peers
         rows = {name: _measure(contest, work, given) for name, work in entrants.items()}
     results = pd.DataFrame.from_dict(rows, "index")

@@ -61,7 +61,7 @@ def _faiss(given: Given) -> np.ndarray:
 
 K_MEANS = {
     "SimpleImputer, KMeans": partial(_scikit, KMeans),
-    "SimpleImputer, MiniBatchKMeans": partial(_scikit, MiniBatchKMeans),
+    "SimpleImputer, MiniBatchKMeans": partial(_scikit, partial(MiniBatchKMeans, batch_size=8192, max_iter=1)),
     "NumPy fill, faiss": _faiss,
 }
 
@@ -80,10 +80,10 @@ def _on_cluster(n: int) -> Iterator[Given]:
 def _dask_ml(given: Given) -> np.ndarray:
     from dask_ml import cluster, impute, preprocessing
 
-    scaled = preprocessing.StandardScaler().fit_transform(
-        impute.SimpleImputer().fit_transform(given.X)
-    )
-    return np.asarray(cluster.KMeans(given.k, random_state=0).fit(scaled.persist()).labels_)
+    filled = impute.SimpleImputer().fit_transform(given.X)
+    scaled = preprocessing.StandardScaler().fit_transform(filled).persist()
+    model = cluster.KMeans(given.k, random_state=0).fit(scaled)
+    return np.asarray(model.predict(scaled))
 
 
 def _stepmix(given: Given) -> np.ndarray:
