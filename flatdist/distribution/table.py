@@ -22,6 +22,8 @@ from flatdist.methods.tally import join_rows, take_rows
 
 #: Cells in a block cut from an array: large against a task's overhead, small against its memory.
 BLOCK_CELLS = 2**23
+#: Rows in such a block, so that a narrow table is shared out too.
+BLOCK_ROWS = 2**19
 #: Results that one task combines.
 FAN_IN = 32
 
@@ -64,7 +66,7 @@ class Table:
         if is_instance(data, "dask.dataframe", "DataFrame"):
             return cls.of_blocks(data.to_delayed())
         n_rows = data.shape[0]
-        step = max(1, BLOCK_CELLS // max(1, int(np.prod(data.shape[1:]))))
+        step = max(1, min(BLOCK_ROWS, BLOCK_CELLS // max(1, int(np.prod(data.shape[1:])))))
         stored = is_instance(data, "zarr", "Array")
         if stored:
             step = data.chunks[0] * max(1, step // data.chunks[0])

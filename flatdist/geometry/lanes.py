@@ -63,6 +63,18 @@ def count_known(values: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def least_of(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the argmin and the min over the first axis of (K, n) values."""
+    places, least = np.zeros(values.shape[1], np.int32), values[0].copy()
+    for c in range(1, len(values)):
+        row = values[c]
+        for i in range(len(row)):
+            places[i] = np.int32(c) if row[i] < least[i] else places[i]
+            least[i] = row[i] if row[i] < least[i] else least[i]
+    return places, least
+
+
+@kernel
 def cholesky(matrices: np.ndarray, rank: int) -> None:
     """Overwrite each positive semi-definite M with the factor L of I + M, its diagonal inverted."""
     one = np.float32(1)

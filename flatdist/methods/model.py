@@ -11,6 +11,7 @@ import numpy as np
 
 from flatdist.errors import BadCell
 from flatdist.geometry.flats import generalised
+from flatdist.geometry.lanes import least_of
 from flatdist.methods.columns.schema import Schema
 from flatdist.methods.mixture.mixture import Mixture, distance_at
 from flatdist.methods.mixture.rows import Conditional, General, Rows
@@ -100,7 +101,8 @@ class Model:
     def _decide(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         weighed = self.mixture.weigh(rows)
         shares = self.mixture.by_cluster(weighed.shares)
-        labels, confidence = self.names[shares.argmax(axis=0)], shares.max(axis=0).clip(0, 1)
+        best, doubt = least_of(1 - shares)
+        labels, confidence = self.names[best], np.minimum(1 - doubt, 1)
         sparse = rows.n_known <= min(max(1, SPARSE_SHARE * rows.n_columns), rows.n_columns - 1)
         labels[sparse & (confidence < MIN_CONFIDENCE)] = UNDECIDED
         labels[weighed.surprise(rows.n_known) > self.fence] = OUTLIER

@@ -12,6 +12,8 @@ MIN_PARTNERS, MAX_PARTNERS = 5, 15
 PRIOR_COLUMNS = 0.5
 #: Flats whose distances to all others are held at once.
 PANEL = 128
+#: The search for the nearest first takes minima over this many interleaved lanes.
+LANES = 64
 
 
 def count_partners(n_flats: int) -> int:
@@ -67,20 +69,34 @@ def _per_direction(squares: np.ndarray, shared: np.ndarray) -> None:
 @kernel
 def _keep_least(distances: np.ndarray, first: int, partners: np.ndarray) -> None:
     """Write the columns of the least distances in row i, leaving out column first + i."""
-    k = partners.shape[1]
-    least = np.empty(k, np.float32)
+    k, n = partners.shape[1], distances.shape[1]
+    least, lanes = np.empty(k, np.float32), np.empty(k, np.int64)
+    minima = np.empty(min(n, LANES), np.float32)
     for i in range(len(distances)):
-        row, chosen, limit = distances[i], partners[i], np.float32(np.inf)
-        row[first + i] = limit
-        least[:] = limit
-        for j in range(len(row)):
-            if row[j] < limit:
-                place = k - 1
-                while place and least[place - 1] > row[j]:
-                    least[place], chosen[place] = least[place - 1], chosen[place - 1]
-                    place -= 1
-                least[place], chosen[place] = row[j], j
-                limit = least[k - 1]
+        row, chosen = distances[i], partners[i]
+        row[first + i], minima[:], least[:] = np.inf, np.inf, np.inf
+        for start in range(0, n, LANES):
+            part = row[start : start + LANES]
+            for j in range(len(part)):
+                minima[j] = part[j] if part[j] < minima[j] else minima[j]
+        # The k least of all lie in the k lanes with the least minima.
+        for lane in range(len(minima)):
+            if minima[lane] < least[k - 1]:
+                _insert(least, lanes, minima[lane], lane)
+        limit, least[:] = least[k - 1], np.inf
+        for lane in lanes:
+            for j in range(lane, n, LANES):
+                if row[j] <= limit and row[j] < least[k - 1]:
+                    _insert(least, chosen, row[j], j)
+
+
+@kernel
+def _insert(least: np.ndarray, names: np.ndarray, value: float, name: int) -> None:
+    place = len(least) - 1
+    while place and least[place - 1] > value:
+        least[place], names[place] = least[place - 1], names[place - 1]
+        place -= 1
+    least[place], names[place] = value, name
 
 
 @kernel

@@ -119,7 +119,7 @@ class Portrait:
         """Name, for each of some rows, the value that lies furthest from its nearest cluster."""
         model = self.model
         seen = standardised(self.sample, model.schema, model.scaling)[rows]
-        parts = [model.mixture.components[c] for c in model.mixture.weigh(seen).shares.argmax(0)]
+        parts = [model.mixture.components[c] for c in model.mixture.weigh(seen).likeliest]
         found = []
         for row, values, part in zip(rows, seen.flats, parts, strict=True):
             distances = np.nan_to_num(np.square(values - part.centre) / part.variance)

@@ -61,7 +61,9 @@ def _faiss(given: Given) -> np.ndarray:
 
 K_MEANS = {
     "SimpleImputer, KMeans": partial(_scikit, KMeans),
-    "SimpleImputer, MiniBatchKMeans": partial(_scikit, partial(MiniBatchKMeans, batch_size=8192, max_iter=1)),
+    "SimpleImputer, MiniBatchKMeans": partial(
+        _scikit, partial(MiniBatchKMeans, batch_size=8192, max_iter=1)
+    ),
     "NumPy fill, faiss": _faiss,
 }
 

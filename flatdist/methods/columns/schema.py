@@ -133,24 +133,38 @@ class Schema:
         ]
 
     @cached_property
-    def _direct(self) -> bool:
-        """Whether a block's numbers are its features."""
-        return all(c.width and not c.levels and c.kind != Kind.SKEWED for c in self.columns)
+    def _numeric(self) -> tuple[list[int], list[int]]:
+        """The places of the columns that are numbers, and of their features."""
+        plain = [(j, span.start) for j, column, span in self.used if not column.levels]
+        return [j for j, _ in plain], [feature for _, feature in plain]
+
+    @cached_property
+    def _special(self) -> list[tuple[int, Column, slice]]:
+        return [entry for entry in self.used if entry[1].levels or entry[1].kind == Kind.SKEWED]
 
     def encode(self, block: Any) -> np.ndarray:
         """Return a block's (n, features) floats, without a copy if it is that already."""
-        if isinstance(block, pd.DataFrame):
-            if self._direct and set(block.dtypes) <= {np.dtype("f4"), np.dtype("f8")}:
-                return block.to_numpy()
-        elif self._direct and block.dtype in ("f4", "f8"):
-            return block
-        features = np.empty((self.used[-1][2].stop, len(block)))
-        for j, column, span in self.used:
-            if isinstance(block, np.ndarray) and block.dtype.kind in "fiub" and not column.levels:
-                features[span] = column.warp(block[:, j])
+        places, targets = self._numeric
+        if len(places) == len(self.columns):
+            numbers = block
+        else:
+            numbers = block.iloc[:, places] if isinstance(block, pd.DataFrame) else block[:, places]
+        types = set(numbers.dtypes) if isinstance(numbers, pd.DataFrame) else {numbers.dtype}
+        shape, rest = (len(block), self.used[-1][2].stop), self._special
+        if not all(isinstance(own, np.dtype) and own.kind in "fiub" for own in types):
+            features, rest = np.empty(shape, order="F"), self.used
+        elif len(places) == shape[1]:
+            exact = np.float32 if types == {np.dtype("f4")} else np.float64
+            features = np.array(numbers, exact, copy=True if rest else None)
+        else:
+            features = np.empty(shape, order="F")
+            features[:, targets] = numbers
+        for j, column, span in rest:
+            if rest is self._special and not column.levels:
+                features[:, span] = column.warp(features[:, span])
             else:
-                features[span] = column.encode(cells_of(block, j))
-        return features.T
+                features[:, span] = column.encode(cells_of(block, j)).T
+        return features
 
     def numbers(self, features: np.ndarray) -> np.ndarray:
         """Turn (n, features) points into (n, columns) numbers, NaN for a column that has none."""

@@ -1,6 +1,7 @@
 """One bell of the mixture, with covariance diag(noise) + loadings loadingsᵀ."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -72,10 +73,11 @@ def fit(centre: np.ndarray, scatter: Scatter, floor: np.ndarray | float, round_:
         variance = np.full(d, variance.mean())
     elif d > 1 and scatter.roots.size:
         spread = np.sqrt(variance, dtype=np.float32)[:, None]
-        values, vectors = _leading(scatter.roots / (spread * size**0.5))
-        ratio, ranks = (d / size) ** 0.5, np.arange(1, len(values) + 1)
-        rest = np.maximum(d - values.cumsum(), 0) / (d - ranks)
-        if values[0] > FIRST_FACTOR_MARGIN * (1 + ratio) ** 2:
+        ratio = (d / size) ** 0.5
+        edge = FIRST_FACTOR_MARGIN * (1 + ratio) ** 2
+        values, vectors = _leading(scatter.roots / (spread * size**0.5), edge)
+        if values.size:
+            rest = np.maximum(d - values.cumsum(), 0) / (d - np.arange(1, len(values) + 1))
             rank = max(1, int(np.cumprod(values > rest * (1 + EDGE * ratio) ** 2).sum()))
             strength = np.maximum(values[:rank] - rest[rank - 1] * (1 + EDGE * ratio), 0)
             loadings = spread * vectors[:, :rank] * np.sqrt(strength)
@@ -89,12 +91,15 @@ def fit(centre: np.ndarray, scatter: Scatter, floor: np.ndarray | float, round_:
     )
 
 
-def _leading(roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the top eigenpairs of roots rootsᵀ, once its diagonal is topped up to one."""
+def _leading(roots: np.ndarray, edge: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the top eigenpairs of roots rootsᵀ with a unit diagonal, if any exceeds `edge`."""
     d = len(roots)
     if d <= MAX_EXACT_COLUMNS:
         matrix = roots @ roots.T
         matrix.flat[:: d + 1] = 1
+        with suppress(np.linalg.LinAlgError):  # a tenth of the cost, where there is no factor
+            np.linalg.cholesky(edge * np.eye(d) - matrix)
+            return matrix[0, :0], matrix[:, :0]
         values, vectors = np.linalg.eigh(matrix)
     else:
         rest = 1 - np.einsum("ij,ij->i", roots, roots)[:, None]
@@ -104,7 +109,7 @@ def _leading(roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             image = roots @ (roots.T @ basis) + rest * basis
         values, turn = np.linalg.eigh(basis.T @ image)
         vectors = basis @ turn
-    top = slice(-1, -1 - min(MAX_RANK, d - 1), -1)
+    top = slice(-1, -1 - min(MAX_RANK, d - 1) * int(values[-1] > edge), -1)
     return values[top], vectors[:, top]
 
 

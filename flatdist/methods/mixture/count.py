@@ -45,13 +45,13 @@ def at_least(sample: Sample, mixture: Mixture, n_clusters: int) -> Mixture:
     if mixture.n_clusters >= n_clusters:
         return mixture
     mixture = Mixture.of(mixture.components, np.arange(len(mixture.components)))
-    labels = mixture.weigh(sample.rows).shares.argmax(axis=0)
+    labels = mixture.weigh(sample.rows).likeliest
     leaves = [
         _leaf(sample[np.flatnonzero(labels == c)], p) for c, p in enumerate(mixture.components)
     ]
     while len(leaves) < n_clusters and max(leaf[2].gain for leaf in leaves) > -np.inf:
         members, _, split = leaves.pop(int(np.argmax([leaf[2].gain for leaf in leaves])))
-        sides = split.halves.weigh(members.rows).shares.argmax(axis=0)
+        sides = split.halves.weigh(members.rows).likeliest
         halves = enumerate(split.halves.components)
         leaves += [_leaf(members[np.flatnonzero(sides == c)], half) for c, half in halves]
     mixture = Mixture.of([leaf[1] for leaf in leaves], np.arange(len(leaves)))

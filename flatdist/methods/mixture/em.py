@@ -61,12 +61,21 @@ def refine(
     """Take up to `steps` steps of EM. Return the mixture and how it weighs the sample."""
     weighed = mixture.weigh(sample.rows)
     for _ in range(steps):
-        before = weighed.log_density
-        mixture = _maximise(sample, mixture, weighed)
+        before, mixture = weighed, _maximise(sample, mixture, weighed)
         weighed = mixture.weigh(sample.rows)
-        if abs(np.mean((weighed.log_density - before).clip(-5, 5))) < tolerance:
+        gain = np.mean((weighed.log_density - before.log_density).clip(-5, 5))
+        if abs(gain) < tolerance or _is_final(mixture, before, weighed):
             break
     return mixture, weighed
+
+
+def _is_final(mixture: Mixture, before: Weighed, after: Weighed) -> bool:
+    """Without factors one step is exact, so it is the last unless rows have changed sides."""
+    if before.shares.shape != after.shares.shape or any(
+        p.loadings.size for p in mixture.components
+    ):
+        return False
+    return bool(abs(after.shares - before.shares).sum() < TOLERANCE * after.shares.shape[1])
 
 
 def _maximise(sample: Sample, mixture: Mixture, weighed: Weighed) -> Mixture:
@@ -85,13 +94,18 @@ def _maximise(sample: Sample, mixture: Mixture, weighed: Weighed) -> Mixture:
         weights = shares * np.asarray(TAILS + n_known[members], np.float32)
         weights /= TAILS + weighed.distances[c, members]
         weights *= size / weights.sum()
-        offsets = seen.expected_offsets()
-        shift = offsets @ weights / size
-        roots = (offsets - shift[:, None]) * np.sqrt(weights)
+        offsets, hidden = seen.expected_offsets(), rows.hidden_share(weights)
         if seen.rank:
-            roots = np.hstack([roots, seen.wobble() * np.sqrt(shares)])
+            shift = offsets @ weights / size
+            roots = (offsets - shift[:, None]) * np.sqrt(weights)
+            roots, noise = np.hstack([roots, seen.wobble() * np.sqrt(shares)]), part.noise
+        else:  # the gaps tell nothing, so go straight to the moments of what is known
+            support = np.maximum(size - hidden, 0) + 0.1
+            shift = offsets @ weights / support
+            roots = rows.offsets(part.centre + shift) * np.sqrt(weights)
+            noise = (np.einsum("ij,ij->i", roots, roots) + part.noise) / (support + 1)
         centres.append(part.centre + shift)
-        scatters.append(Scatter(roots, rows.hidden_share(shares) * part.noise, size))
+        scatters.append(Scatter(roots, hidden * noise, size))
         clusters.append(mixture.clusters[c])
     return Mixture.of(_shapes(sample, centres, scatters), clusters)
 

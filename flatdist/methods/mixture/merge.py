@@ -35,9 +35,7 @@ def consolidate(sample: Sample, basins: Mixture, partners: np.ndarray) -> Mixtur
     exchange = _exchange(weighed, partners)
     mixture = join_bends(sample.rows, mixture, weighed.shares, exchange)
     for sweep in range(SWEEPS):
-        held = np.bincount(
-            mixture.clusters[weighed.shares.argmax(axis=0)], None, len(mixture.sizes)
-        )
+        held = np.bincount(mixture.clusters[weighed.likeliest], None, len(mixture.sizes))
         if (held < MIN_ROWS).any() and (held >= MIN_ROWS).any():
             mixture = mixture.only(held >= MIN_ROWS)
             weighed = mixture.weigh(sample.rows)
@@ -50,7 +48,7 @@ def consolidate(sample: Sample, basins: Mixture, partners: np.ndarray) -> Mixtur
 
 def _exchange(weighed: Weighed, partners: np.ndarray) -> np.ndarray:
     """Count the close pairs between each two components, in both directions."""
-    n, labels = len(weighed.shares), weighed.shares.argmax(axis=0)
+    n, labels = len(weighed.shares), weighed.likeliest
     counts = np.bincount((labels[:, None] * n + labels[partners]).ravel(), minlength=n * n)
     return counts.reshape(n, n) + counts.reshape(n, n).T
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.geometry.jit import kernel
+from flatdist.geometry.lanes import least_of
 from flatdist.methods.mixture.component import Component
 from flatdist.methods.mixture.rows import Conditional, Rows
 
@@ -37,10 +38,15 @@ class Weighed(NamedTuple):
     distances: np.ndarray  #: (K, n), exact wherever the share is not zero
     log_density: np.ndarray  #: (n,), up to a term that depends only on what is known of the flat
 
+    @property
+    def likeliest(self) -> np.ndarray:
+        """Each flat's likeliest component."""
+        return least_of(-self.shares)[0]
+
     def surprise(self, n_known: np.ndarray) -> np.ndarray:
         """Turn each flat's distance from its likeliest component into a normal deviate."""
-        distances = np.take_along_axis(self.distances, self.shares.argmax(axis=0)[None], 0)[0]
-        freedom = np.maximum(n_known, 1)
+        distances = self.distances[self.likeliest, np.arange(len(n_known))]
+        freedom = np.maximum(n_known, 1, dtype=np.float32)
         variance = 2 / (9 * freedom)
         return (np.cbrt(distances / freedom) - 1 + variance) / np.sqrt(variance)
 
@@ -144,6 +150,8 @@ class Mixture:
         (TAILS + distance) beyond which another component is negligible."""
         gains = [
             np.linalg.eigvalsh(part.loadings.T / part.noise @ part.loadings).clip(0)
+            if part.loadings.size
+            else np.empty(0)
             for part in self.components
         ]
         shrink = np.array([1 / (1 + gain.max(initial=0)) for gain in gains], np.float32)
@@ -197,12 +205,7 @@ def _find_rivals(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Compare a lower bound on each distance with an upper bound on the nearest one."""
     n_components, n = distances.shape
-    nearest, least = np.zeros(n, np.int32), distances[0].copy()
-    for c in range(1, n_components):
-        row = distances[c]
-        for i in range(n):
-            nearest[i] = np.int32(c) if row[i] < least[i] else nearest[i]
-            least[i] = row[i] if row[i] < least[i] else least[i]
+    nearest, least = least_of(distances)
     reach, own = np.empty(n, np.float32), np.empty(n, np.int32)
     for i in range(n):
         reach[i] = ratios[nearest[i], n_known[i]] * (least[i] + TAILS) - TAILS
