@@ -16,7 +16,7 @@ from flatdist.methods.columns.audit import audit
 from flatdist.methods.columns.schema import Schema
 from flatdist.methods.mixture.mixture import Mixture
 from flatdist.methods.model import Model
-from flatdist.methods.naming import extended, named
+from flatdist.methods.naming import completed, named
 from flatdist.methods.pool import Pool, pool_size, surveyed
 from flatdist.methods.settings import Settings
 
@@ -69,8 +69,8 @@ def cluster(
 
             unexplained = pool.refilled(labelled.tally.unexplained, labelled.tally.n_outliers)
             rare = _find_rare(unexplained, model, rounds, min_rows)
-            if rare.n_clusters:
-                model = extended(model, rare, settings)
+            if (final := completed(model, rare, pool, settings)) is not model:
+                model = final
                 labelled = assign(table, model, 0, records / "labels-2", progress)
 
             model, tally = named(model, labelled.tally, settings, min_rows)
@@ -95,7 +95,7 @@ def _peel(pool: Pool, rounds: Rounds) -> Mixture:
     """A cluster with more than half of the rows crowds the others out of a sample: take it out."""
     settings, peeled = rounds.settings, Mixture.of([], [])
     while True:
-        found = rounds.find(pool, max(1, (settings.n_clusters or 1) - peeled.n_clusters))
+        found = rounds.find(pool)
         rounds.progress("clusters", peeled.n_clusters + found.n_clusters, 0)
         major = found.sizes > pool.population / 2
         if found.n_clusters < 2 or not major.any() or len(pool) <= pool.round_size(settings):

@@ -14,7 +14,6 @@ from flatdist.methods import partners, slots, stages, votes
 from flatdist.methods.density.balls import Balls
 from flatdist.methods.density.neighbourhood import Neighbourhood
 from flatdist.methods.mixture import em
-from flatdist.methods.mixture.count import at_least
 from flatdist.methods.mixture.em import Sample
 from flatdist.methods.mixture.merge import consolidate
 from flatdist.methods.mixture.mixture import Mixture
@@ -40,25 +39,25 @@ class Rounds:
     progress: Progress
     n_done: int = 0
 
-    def find(self, pool: Pool, fewest: int = 1) -> Mixture:
+    def find(self, pool: Pool) -> Mixture:
         """Return the clusters in a fresh sample of the pool, sized for its population."""
         size = pool.round_size(self.settings)
-        found = self._round(pool, size, fewest)
+        found = self._round(pool, size)
         crowded = found.n_clusters * FLATS_PER_CLUSTER > size
         if crowded and self.settings.tau is None and len(pool) > 1.5 * size:
-            return self._round(pool, GROWTH * size, fewest)
+            return self._round(pool, GROWTH * size)
         return found
 
-    def _round(self, pool: Pool, size: int, fewest: int) -> Mixture:
+    def _round(self, pool: Pool, size: int) -> Mixture:
         self.n_done += 1
         records = self.records / f"round-{self.n_done}"
-        packed = records.keep("clusters", self._search, pool, size, fewest, records)
+        packed = records.keep("clusters", self._search, pool, size, records)
         return Mixture.from_array(packed, pool.sample.rows.n_columns)
 
-    def _search(self, pool: Pool, size: int, fewest: int, records: Records) -> np.ndarray:
+    def _search(self, pool: Pool, size: int, records: Records) -> np.ndarray:
         sample = pool.draw(size, self.settings, self.n_done)
         if self.settings.radius is None:
-            found = at_least(sample, self._at_every_scale(sample, records), fewest)
+            found = self._at_every_scale(sample, records)
         else:
             found = self._at_radius(sample, self.settings.radius / pool.scaling.scale[0], records)
         return found.scaled(pool.population / len(sample)).to_array()

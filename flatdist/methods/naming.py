@@ -4,26 +4,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from flatdist.methods.mixture.count import at_most
+from flatdist.methods.mixture.count import at_least, at_most
 from flatdist.methods.mixture.mixture import Mixture
 from flatdist.methods.model import Model
+from flatdist.methods.pool import Pool
 from flatdist.methods.settings import Settings
 from flatdist.methods.tally import Tally
 
 
-def capped(mixture: Mixture, settings: Settings, round_: bool) -> Mixture:
-    """Join clusters down to the number asked for. With a radius the surplus is dropped instead."""
-    if settings.n_clusters is None or settings.radius is not None:
-        return mixture
-    return at_most(mixture, settings.n_clusters, round_)
+def completed(model: Model, rare: Mixture, pool: Pool, settings: Settings) -> Model:
+    """Add the rare clusters, and split or join to the number asked for. Or return `model` itself.
 
-
-def extended(model: Model, rare: Mixture, settings: Settings) -> Model:
-    """Add clusters to a model."""
-    mixture = capped(model.mixture + rare, settings, model.general)
-    reach = 3 * np.sqrt([part.variance for part in rare.components])
-    ends = np.vstack([model.limits, rare.centres - reach, rare.centres + reach])
-    limits = np.array([ends.min(axis=0), ends.max(axis=0)], np.float32)
+    With a radius nothing is split or joined, and `named` drops any surplus.
+    """
+    wanted = settings.n_clusters if settings.radius is None else None
+    if wanted and model.n_clusters < wanted - rare.n_clusters:
+        sample = pool.draw(pool.round_size(settings), settings, 0)
+        share = len(sample) / pool.population
+        split = at_least(sample, model.mixture.scaled(share), wanted - rare.n_clusters)
+        model = pool.model(split.scaled(1 / share), settings)
+    if not rare.n_clusters and model.n_clusters <= (wanted or model.n_clusters):
+        return model
+    mixture = model.mixture + rare
+    mixture = at_most(mixture, wanted or mixture.n_clusters, model.general)
+    ends = [
+        part.centre + side * np.sqrt(part.variance) for part in rare.components for side in (-3, 3)
+    ]
+    limits = np.sort(np.vstack([model.limits, *ends]), axis=0)[[0, -1]]
     return replace(model, mixture=mixture, names=np.arange(mixture.n_clusters), limits=limits)
 
 

@@ -16,7 +16,6 @@ from flatdist.methods.mixture.em import Sample
 from flatdist.methods.mixture.mixture import Mixture, fence_of
 from flatdist.methods.mixture.rows import General
 from flatdist.methods.model import Model, standardised
-from flatdist.methods.naming import capped
 from flatdist.methods.partners import MAX_PARTNERS
 from flatdist.methods.settings import DEFAULT_TAU, Settings
 from flatdist.methods.survey import Scaling, survey, unround, without_copies
@@ -96,7 +95,7 @@ class Pool:
         rng = np.random.default_rng([settings.seed, number])
         n_known = self.sample.rows.n_known
         # Rows with a single value lie close to too many others, and would form groups by column.
-        telling = np.flatnonzero(n_known >= min(2, np.median(n_known)))
+        telling = np.flatnonzero(n_known >= min(2, np.sort(n_known)[(len(self) - 1) // 2]))
         drawn = self.sample[rng.permutation(telling)[:size]]
         if settings.radius is not None:
             return drawn
@@ -126,7 +125,7 @@ class Pool:
             points = rows.offsets(np.zeros(rows.n_columns, np.float32)).T
             mixture = em.start(self.sample, points, np.zeros(len(self), int)).scaled(weight)
         mixture, weighed = em.refine(self.sample, mixture.scaled(1 / weight), em.STEPS)
-        mixture = capped(mixture.scaled(weight), settings, rows.round)
+        mixture = mixture.scaled(weight)
         names = np.arange(mixture.n_clusters) if found.n_clusters else np.array([-1])
         values = mixture.centres.T if isinstance(rows, General) else rows.values
         limits = np.array([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])

@@ -57,6 +57,11 @@ def test_clusters_of_too_few_flats_are_dropped(choice):
     )
 
 
+def test_a_given_count_includes_the_rare_clusters():
+    flats, truth = flats_through_balls([9000, 3000, 20])
+    assert_array_equal(FlatClustering(n_clusters=3).fit(flats).labels_, truth)
+
+
 def test_a_rare_cluster_in_a_million_rows_costs_three_reads():
     reads = Counter()
 

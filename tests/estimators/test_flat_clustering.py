@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -5,6 +7,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -178,3 +182,48 @@ def test_a_radius_that_keeps_no_pair_gives_no_cluster():
 def test_bad_input_is_refused_with_its_cause(data, settings, message):
     with pytest.raises(FlatdistError, match=message):
         FlatClustering(**settings).fit(data)
+
+
+COLUMNS = [
+    lambda rng, n: rng.normal(size=n),
+    lambda rng, n: rng.normal(size=n) + 1e4 * (rng.random(n) < 0.3),
+    lambda rng, n: rng.standard_cauchy(n) ** 4 * 1e30,
+    lambda rng, n: rng.integers(2, size=n),
+    lambda rng, n: rng.poisson(0.1, n) * rng.lognormal(size=n),
+    lambda rng, n: np.ones(n),
+    lambda rng, n: rng.choice([*"ab"], n),
+    lambda rng, n: rng.random(n) < 0.1,
+]
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([2, 3, 5, 12, 40, 300]),
+    st.lists(st.sampled_from(COLUMNS), min_size=1, max_size=6),
+    st.sampled_from([0, 0.3, 0.8]),
+    st.sampled_from(
+        [
+            {},
+            {"n_clusters": 2},
+            {"radius": 1},
+            {"stage": "deli"},
+            {"tau": 1},
+            {"radius": 2, "stage": "deli"},
+        ]
+    ),
+)
+@pytest.mark.filterwarnings("error")
+def test_any_small_table_gets_a_consistent_answer_or_a_clear_error(seed, n, columns, share, choice):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({f"c{j}": make(rng, n) for j, make in enumerate(columns)})
+    table = table.mask(rng.random(table.shape) < share)
+    with suppress(FlatdistError):
+        model = FlatClustering(**choice).fit(table)
+        assert_array_equal(model.predict(table), model.labels_)
+        assert set(model.labels_) - {-1, -2} == set(range(model.n_clusters_))
+        assert -2 not in model.labels_[table.notna().all(axis=1)]
+        assert np.isfinite(model.predict_proba(table)).all()
+        mended, _ = model.mend(table, return_std=True)
+        assert mended.loc[:, table.notna().any()].notna().all(axis=None)
+        assert len(model.summary()) == model.n_clusters_

@@ -16,6 +16,7 @@ CASES = [
     ("paid", RNG.integers(0, 900, N), "measurement"),
     ("x", RNG.lognormal(size=N), "skewed"),
     ("x", RNG.integers(1, 6, N), "ordinal"),
+    ("x", [*"12" * 149, "Don't Know", "refused"], "ordinal"),
     ("x", pd.Categorical(RNG.choice(["low", "high"], N), ["low", "high"], ordered=True), "ordinal"),
     ("x", RNG.choice(["a", "b", "NA"], N), "category"),
     ("x", RNG.random(N) < 0.5, "category"),

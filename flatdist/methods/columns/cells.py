@@ -9,6 +9,8 @@ from flatdist.errors import BadCell
 
 #: How people write that a value is missing. Letter case and surrounding blanks do not matter.
 MISSING = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?", ".")
+#: In a column of numbers, these answers to a survey are missing too.
+NO_ANSWER = r"don.?t know|refused"
 #: Text is a column of numbers with stray words in it when this share of it reads as numbers.
 NUMERIC_SHARE = 0.8
 
@@ -24,8 +26,8 @@ def as_text(cells: pd.Series) -> tuple[np.ndarray, pd.Series]:
     Whole numbers read the same whatever their type, and blanks around a text do not count.
     """
     codes, distinct = pd.factorize(cells)
-    if pd.api.types.is_float_dtype(distinct.dtype):
-        distinct = [format(value, ".15g") for value in distinct]
+    if pd.api.types.infer_dtype(distinct) != "string":
+        distinct = [f"{value:.15g}" if isinstance(value, float) else value for value in distinct]
     texts = pd.Series(np.asarray(distinct, object), dtype=object).astype(str).str.strip()
     missing = np.append(texts.str.lower().isin(MISSING), True)
     return np.where(missing[codes], -1, codes), texts
@@ -37,7 +39,8 @@ def read_numbers(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         return cells.to_numpy("float64", na_value=np.nan), np.zeros(len(cells), bool)
     codes, texts = as_text(cells)
     values = np.append(pd.to_numeric(texts, errors="coerce").astype("float64"), np.nan)[codes]
-    return values, np.isnan(values) & (codes >= 0)
+    declined = np.append(texts.str.fullmatch(NO_ANSWER, case=False), True)[codes]
+    return values, np.isnan(values) & ~declined.astype(bool)
 
 
 def as_numbers(cells: pd.Series) -> np.ndarray:

@@ -82,9 +82,9 @@ def at_most(mixture: Mixture, n_clusters: int, round_: bool) -> Mixture:
 
 
 def _cost(a: Component, b: Component) -> float:
-    """Return the log-likelihood that is lost when two bells of one shape become one bell."""
+    """Return the log-likelihood that labelled rows lose when two bells of one shape become one."""
     size = a.size + b.size
     p, q = a.size / size, b.size / size
     loadings = np.hstack([p**0.5 * a.loadings, q**0.5 * b.loadings])
     gap = Component(a.centre, p * a.noise + q * b.noise, loadings, size).gap_to(b.centre)
-    return float(size * (np.log1p(p * q * gap) / 2 + p * np.log(p) + q * np.log(q)))
+    return float(size * np.log1p(p * q * gap) / 2)
