@@ -14,7 +14,6 @@ from threading import Event, Thread
 import pandas as pd
 import psutil
 import zarr
-from dask.utils import key_split
 from distributed import get_task_stream
 from sklearn.metrics import adjusted_rand_score
 
@@ -79,7 +78,6 @@ def measure(folder: Path, kind: str, n_rows: int) -> dict[str, object]:
         "in tasks": round(busy, 1),
         **peaks,
         "tasks": len(stream.data),
-        "reads": sum(key_split(t["key"]) == "read" for t in stream.data) / (n_rows // step),
         "ARI": round(adjusted_rand_score(BLOBS.truth(step), labels[:step]), 4),
     }
 

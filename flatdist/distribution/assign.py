@@ -36,7 +36,9 @@ def assign(table: Table, model: Model, most: int, records: Records, progress: Pr
         task("assign", _assign_block, block, int(start), shared, most, records, f"block-{b}")
         for b, (block, start) in enumerate(zip(table.blocks, table.starts, strict=False))
     ]
-    total = reduce("tally", partial(merge_tallies, most), tallies)
+    merge = partial(merge_tallies, most)
+    tallies = table.batched("assign", merge, tallies)
+    total = reduce("tally", merge, tallies)
     return Pass(compute_watched(total, tallies, partial(progress, "labels")), records)
 
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -108,8 +109,8 @@ def collect(
     return Midpoints(records, kept, shape[-1], n_tested, n_found < tau)
 
 
-def _shuffled(rows: np.ndarray, flats: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    order = np.random.default_rng(seed).permutation(len(rows))
+def _shuffled(rows: np.ndarray, drawn: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    flats, order = drawn[0], np.random.default_rng(seed).permutation(len(rows))
     return rows[order], (as_rows(flats) if flats.ndim == 2 else flats)[order]
 
 
@@ -138,9 +139,13 @@ def find_midpoints(
         if table.n_rows < 2:
             raise FlatdistError(f"Pairs need at least two flats, and there are {table.n_rows}.")
         size = min(MAX_FLATS, max(1024, MAX_CELLS // int(np.prod(array.shape[1:]))))
-        rows = table.choose(size, random_state)
-        sample = task("shuffle", _shuffled, rows, table.gather(rows), random_state)
-        sample, checksum = persist([sample, table.checksum(store is not None)])
+        rows, drawn = table.draw(size, random_state, checked=store is not None)
+        sample, checksum = persist(
+            [
+                task("shuffle", _shuffled, rows, drawn, random_state),
+                task("checksum", getitem, drawn, 1),
+            ]
+        )
         settings = {"radius": float(radius), "tau": int(tau), "seed": int(random_state)}
         job = {"data": compute([checksum])[0], "settings": settings}
         with holding(records, None if store is None else job, quiet) as progress:

@@ -17,7 +17,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from flatdist.distribution.scheduler import client, compute
+from flatdist.distribution.scheduler import client, compute, locally, n_threads
 from flatdist.methods.tally import join_rows, take_rows
 
 #: Cells in a block cut from an array: large against a task's overhead, small against its memory.
@@ -26,6 +26,8 @@ BLOCK_CELLS = 2**23
 BLOCK_ROWS = 2**19
 #: Results that one task combines.
 FAN_IN = 32
+#: Batches of stored blocks for each thread of a cluster. More even out the load, and cost more.
+BATCHES_PER_THREAD = 16
 
 
 def task(name: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
@@ -53,6 +55,8 @@ class Table:
     lengths: tuple[int, ...]
     #: Whether the rows came from outside memory, so that results by row should stay lazy too.
     lazy: bool = True
+    #: Whether each block's tasks read it from storage, and need no result that a worker holds.
+    stored: bool = False
 
     @classmethod
     def of(cls, data: Any) -> Table:
@@ -75,7 +79,7 @@ class Table:
             blocks = [task("read", getitem, data, span) for span in spans]
         else:
             blocks = [constant(take_rows(data, span)) for span in spans]
-        return cls(tuple(blocks), tuple(span.stop - span.start for span in spans), lazy=stored)
+        return cls(tuple(blocks), tuple(span.stop - span.start for span in spans), stored, stored)
 
     @classmethod
     def whole(cls, items: Any) -> Table:
@@ -103,34 +107,40 @@ class Table:
         shared = [constant(argument) for argument in arguments]
         return replace(self, blocks=tuple(task(name, function, b, *shared) for b in self.blocks))
 
-    def gather(self, rows: np.ndarray) -> Delayed:
-        """Delay fetching the rows with these numbers, which must ascend."""
-        starts = self.starts
-        cuts = np.searchsorted(rows, starts)
-        parts = [
-            task("sample", take_rows, block, rows[low:high] - start)
-            for block, start, (low, high) in zip(self.blocks, starts, pairwise(cuts), strict=False)
-            if high > low
-        ]
-        return reduce("join", join_rows, parts or [task("sample", take_rows, self.blocks[0], rows)])
+    def batched(
+        self, name: str, combine: Callable[..., Any], parts: list[Delayed]
+    ) -> list[Delayed]:
+        """Fold the tasks of many stored blocks into one, which works through them in turn.
 
-    def choose(self, size: int, seed: int) -> np.ndarray:
-        """Return the ascending numbers of up to `size` random rows, the same for any blocking."""
-        rng = np.random.default_rng(seed)
-        return np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False))
+        A scheduler spends about a millisecond on a task, which would bound a large cluster.
+        """
+        size = len(parts) // (BATCHES_PER_THREAD * n_threads())
+        if size < 2 or not self.stored or client() is None:
+            return parts
+        groups = (parts[start : start + size] for start in range(0, len(parts), size))
+        return [task(name, _in_turn, [reduce(name, combine, group)]) for group in groups]
+
+    def draw(self, size: int, seed: int, checked: bool = False) -> tuple[np.ndarray, Delayed]:
+        """Choose up to `size` random rows, the same for any blocking.
+
+        Returns their ascending numbers, and a delayed (the rows, a checksum of every cell). Unless
+        `checked`, the checksum is 0, and only blocks with a chosen row are read.
+        """
+        rng, starts = np.random.default_rng(seed), self.starts
+        rows = np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False))
+        shares = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+        parts = [
+            task("sample", _sample, block, own - start, int(start) if checked else None)
+            for block, start, own in zip(self.blocks, starts, shares, strict=False)
+            if checked or own.size or not rows.size
+        ]
+        return rows, reduce("join", _join_samples, self.batched("sample", _join_samples, parts))
 
     def sample(self, size: int, seed: int, checked: bool = False) -> tuple[np.ndarray, Any, int]:
-        """Fetch random rows in one read: (their numbers, the rows, the table's `checksum`)."""
-        rows = self.choose(size, seed)
-        block, checksum = compute([self.gather(rows), self.checksum(checked)])
+        """Fetch what `draw` chooses: (the numbers, the rows, the checksum)."""
+        rows, drawn = self.draw(size, seed, checked)
+        block, checksum = compute([drawn])[0]
         return rows, block, checksum
-
-    def checksum(self, wanted: bool) -> Delayed:
-        """Delay a checksum of every cell, or 0 if it is not `wanted`."""
-        blocks = self.blocks if wanted else ()
-        return reduce(
-            "checksum", _combine_checksums, [task("checksum", _checksum, b) for b in blocks]
-        )
 
     def placed(self) -> Table:
         """Send rows in this process's memory to a cluster's workers once, for many passes."""
@@ -152,16 +162,24 @@ class Table:
         return da.concatenate([da.from_delayed(b, (n, *row_shape), dtype) for b, n in pairs])
 
 
-def _checksum(block: Any) -> int:
-    if isinstance(block, np.ndarray) and block.dtype != object:
-        return zlib.crc32(block.ravel().data)
-    return zlib.crc32(
-        pd.util.hash_pandas_object(pd.DataFrame(block), index=False, categorize=False).to_numpy()
-    )
+def _sample(block: Any, rows: np.ndarray, first_row: int | None) -> tuple[Any, int]:
+    if first_row is None:
+        return take_rows(block, rows), 0
+    cells = block
+    if not isinstance(block, np.ndarray) or block.dtype == object:
+        frame = pd.DataFrame(block)
+        cells = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
+    return take_rows(block, rows), zlib.crc32(cells.ravel().data) * (2 * first_row + 1) % 2**52
 
 
-def _combine_checksums(*checksums: int) -> int:
-    return zlib.crc32(np.array(checksums, np.int64).data)
+def _join_samples(*samples: tuple[Any, int]) -> tuple[Any, int]:
+    blocks, checksums = zip(*samples, strict=True)
+    return join_rows(*blocks), sum(checksums) % 2**52
+
+
+def _in_turn(held: list[Delayed]) -> Any:
+    with locally(threads=False):
+        return compute(held)[0]
 
 
 def reduce(name: str, function: Callable[..., Any], parts: Sequence[Delayed]) -> Delayed:

@@ -84,8 +84,8 @@ def _keep_least(distances: np.ndarray, first: int, partners: np.ndarray) -> None
             if minima[lane] < least[k - 1]:
                 _insert(least, lanes, minima[lane], lane)
         limit, least[:] = least[k - 1], np.inf
-        for lane in lanes:
-            for j in range(lane, n, LANES):
+        for best in lanes:
+            for j in range(best, n, LANES):
                 if row[j] <= limit and row[j] < least[k - 1]:
                     _insert(least, chosen, row[j], j)
 

@@ -4,6 +4,8 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import zarr
+from distributed import get_task_stream
 from numpy.testing import assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
@@ -80,6 +82,18 @@ def test_a_rare_cluster_in_a_million_rows_costs_three_reads():
     assert run.model.n_clusters == 4
     assert np.mean(labels[:, :100] == 3) > 0.98
     assert set(reads.values()) == {3}
+
+
+def test_a_cluster_gets_many_stored_blocks_in_few_tasks(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("flatdist.distribution.table.BLOCK_ROWS", 50)
+    X = Blobs(6, 3).rows(20_000)
+    stored = zarr.create_array(tmp_path / "table", data=X, chunks=(50, 6))
+    with get_task_stream() as stream:
+        model = FlatClustering(store=tmp_path / "run").fit(stored)
+    assert len(stream.data) < len(X) / 50 / 4
+    with dask.config.set(scheduler="sync"):
+        assert_array_equal(model.labels_, FlatClustering().fit(X).labels_)
+        FlatClustering(store=tmp_path / "run").fit(stored)  # the checksum is the same unbatched
 
 
 def test_a_store_resumes_and_refuses_one_changed_cell_or_setting(tmp_path):

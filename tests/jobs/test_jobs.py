@@ -56,4 +56,3 @@ def test_each_speed_contest_runs_and_flatdist_does_its_work(group):
 def test_the_out_of_core_job(tmp_path):
     result = out_of_core.measure(tmp_path, "parquet", 20_000)
     assert result["ARI"] == 1
-    assert result["reads"] <= 3

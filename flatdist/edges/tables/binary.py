@@ -37,7 +37,7 @@ def read_parquet(files: list[OpenFile], reading: Reading) -> Source:
 
     def read(names: list[str], exact: bool = True) -> Table:
         blocks = (task("read", _read_groups, group, schema, names, exact) for group in groups)
-        return Table(tuple(blocks), tuple(lengths))
+        return Table(tuple(blocks), tuple(lengths), stored=True)
 
     table = prepared(read(schema.names, exact=False), reading.missing)
     return Source("parquet", schema.names, table, read, [file.full_name for file in files])

@@ -1,6 +1,7 @@
 """Write blocks of rows to one table, which appears whole or not at all."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import fsspec
@@ -28,22 +29,20 @@ def write_table(table: Table, url: str, delimiter: str = ",") -> None:
     kind = format_of(url)
     if kind == "excel":
         raise FlatdistError(f"Cannot write {url}. Name a .csv, .parquet or .zarr file.")
-    with staging(url) as partial:
+    with staging(url) as draft:
         if kind == "zarr":
-            _write_zarr(table, partial)
+            _write_zarr(table, draft)
         elif kind == "parquet":
-            parts = [f"{partial}/part-{b:08}.parquet" for b in range(len(table.blocks))]
-            places = parts if len(parts) > 1 else [partial]
-            compute(
-                task("write", _write_parquet, *p) for p in zip(table.blocks, places, strict=True)
-            )
+            parts = [f"{draft}/part-{b:08}.parquet" for b in range(len(table.blocks))]
+            places = parts if len(parts) > 1 else [draft]
+            _write_each(table, _write_parquet, places)
         else:
             delimiter = "\t" if ".tsv" in url.lower() else delimiter
             blocks = [
                 task("format", _as_csv, b, delimiter, not i) for i, b in enumerate(table.blocks)
             ]
             step = 4 * n_threads()
-            with fsspec.open(partial, "wb", infer_compression(url), expand=False) as file:
+            with fsspec.open(draft, "wb", infer_compression(url), expand=False) as file:
                 for start in range(0, len(blocks), step):
                     file.writelines(compute(blocks[start : start + step]))
 
@@ -90,7 +89,7 @@ def _write_parquet(block: Any, url: str) -> None:
 def _write_zarr(table: Table, url: str) -> None:
     """Let each worker write its block as whole chunks: a group with an array for each column."""
     if len(set(table.lengths[:-1])) > 1 or table.lengths[-1] > table.lengths[0]:
-        table = replace(Table.whole(table.collect()), lazy=True)
+        table = Table.whole(table.collect())
     store, first = open_store(url), compute([task("head", _head, table.blocks[0])])[0]
     n_rows, step = table.n_rows, max(1, table.lengths[0])
     arrays: dict[Any, Any] = {}
@@ -98,8 +97,16 @@ def _write_zarr(table: Table, url: str) -> None:
         shape, chunks = (n_rows, *values.shape[1:]), (step, *values.shape[1:])
         dtype = str if values.dtype == object else values.dtype
         arrays[name] = zarr.create_array(store, name=name, shape=shape, chunks=chunks, dtype=dtype)
-    blocks = zip(table.blocks, table.starts.tolist(), strict=False)
-    compute(task("write", _write_chunks, arrays, *block) for block in blocks)
+    _write_each(table, partial(_write_chunks, arrays), table.starts[:-1].tolist())
+
+
+def _write_each(table: Table, write: Callable[[Any, Any], None], places: list[Any]) -> None:
+    writes = [task("write", write, *pair) for pair in zip(table.blocks, places, strict=True)]
+    compute(table.batched("write", _done, writes))
+
+
+def _done(*_: None) -> None:
+    """Wait for writes."""
 
 
 def _head(block: Any) -> Any:

@@ -74,7 +74,9 @@ class Column:
         return np.arcsinh((np.asarray(values, np.float64) - self.origin) / self.knee)
 
     def unwarp(self, features: np.ndarray) -> np.ndarray:
-        return self.origin + self.knee * np.sinh(features) if self.kind == Kind.SKEWED else features
+        if self.kind != Kind.SKEWED:
+            return features
+        return self.origin + self.knee * np.sinh(features.clip(-300, 300))
 
     def decode(self, features: np.ndarray) -> np.ndarray:
         """Turn (width, n) features into numbers, or into the likeliest levels."""
