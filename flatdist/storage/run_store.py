@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from fnmatch import fnmatch
 from typing import Any
 from uuid import uuid4
 
@@ -108,7 +109,8 @@ def bind(records: Records, job: dict[str, Any]) -> None:
     if job_in(records) is None:
         if records.noted(VOID):
             records.clear()
-        if set(records.names()) - {"owners"}:
+        # A client that was killed within its first write leaves Zarr's draft of it.
+        if any(name != "owners" and not fnmatch(name, "zarr*.partial") for name in records.names()):
             raise FlatdistError(
                 f"{records} holds files that are not a flatdist run. Give a new or empty store."
             )

@@ -13,6 +13,8 @@ from jobs.papers import deli, mending
 from jobs.speed.__main__ import GROUPS
 
 PAPER_FILES = Path(os.environ.get("DELI_DATA", "deli-data"))
+#: These take a minute on any input.
+SLOW_PEERS = ("dask-ml", "KNNImputer, fast_hdbscan")
 
 
 def test_the_paper_keeps_90_of_190_pairs_and_its_spread_falls():
@@ -49,8 +51,9 @@ def test_each_speed_contest_runs_and_flatdist_does_its_work(group):
         with contest.make() as given:
             quality = contest.quality(given, contest.ours(given))
             assert quality < 0.4 if "RMSE" in contest.name else quality > 0.7, contest.name
-            for peer in contest.peers.values():
-                contest.quality(given, peer(given))
+            for name, peer in contest.peers.items():
+                if name not in SLOW_PEERS:
+                    contest.quality(given, peer(given))
 
 
 def test_the_out_of_core_job(tmp_path):

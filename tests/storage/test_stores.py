@@ -39,6 +39,7 @@ def test_a_damaged_record_is_recomputed_or_reported_but_never_read(records, tmp_
 
 
 def test_a_store_takes_one_job_and_one_owner_at_a_time(records):
+    records.note("zarr.0123abcd.partial", "left by a killed client")
     bind(records, {"data": 1, "settings": 2})
     with pytest.raises(FlatdistError, match="other data"):
         bind(records, {"data": 3, "settings": 2})
