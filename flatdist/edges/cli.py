@@ -3,6 +3,7 @@
 import gc
 import sys
 import warnings
+from io import TextIOWrapper
 from typing import Annotated, Any
 
 import typer
@@ -218,6 +219,8 @@ def main() -> None:
     """The entry point."""
     # Importing the libraries makes a million objects that live for good. Scanning them is waste.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # any column name prints on any terminal
     code = run()
     gc.freeze()
     sys.exit(code)

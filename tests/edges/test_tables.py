@@ -38,6 +38,9 @@ TEXTS = {
     "thousands": lambda t: csv(
         t.assign(income=t["income"].map("{:,.3f}".format, na_action="ignore"))
     ),
+    "minus signs": lambda t: csv(t).replace("-", "−"),
+    "brackets": lambda t: re.sub(r"-([\d.]+)", r"(\1)", csv(t)),
+    "trailing minus": lambda t: re.sub(r"-([\d.]+)", r"\1-", csv(t)),
     "currency": lambda t: csv(t.assign(income=t["income"].map("${}".format, na_action="ignore"))),
     **{
         word: lambda t, word=word: csv(t, na_rep=word)

@@ -5,8 +5,11 @@ import io
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from flatdist.errors import FlatdistError
 from flatdist.methods.columns.audit import MAX_COLUMNS, too_wide
@@ -17,7 +20,12 @@ HEAD_ROWS, HEAD_CELLS = 300, 20_000
 
 #: The comma comes last: it loses a tie, since it may be the decimal mark.
 DELIMITERS = "\t;|,"
-SIGNS = r"^[\s$€£]+|[\s$€£%]+$"
+#: Rewrites that leave a number bare: without its currency or percent sign, and with a plain minus.
+_DRESS = (
+    (r"^\s+|[$€£]\s*|[\s$€£%]+$", ""),
+    (r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2"),
+    ("−", "-"),
+)
 #: By decimal mark: a number with its digits in groups of three.
 GROUPED = {
     ".": r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$",
@@ -53,8 +61,8 @@ def find_layout(head: str) -> Layout:
     top = _first_row([row for _, row in rows], width)
     grid = [row for _, row in rows[top + 1 :] if len(row) == width][: 5 + HEAD_CELLS // width]
     header = [""] * (width - len(rows[top][1])) + rows[top][1]  # R leaves out the row names' name
-    cells = pd.Series([cell for row in (header, *grid) for cell in row], dtype="string[pyarrow]")
-    cells = cells.str.replace(SIGNS, "", regex=True)
+    cells = undressed(pa.array([cell for row in (header, *grid) for cell in row]))
+    cells = cells.to_pandas().astype("string[pyarrow]")
 
     def matching(pattern: str) -> pd.DataFrame:
         return pd.DataFrame(cells.str.match(f"(?:{pattern})$").to_numpy(bool).reshape(-1, width))
@@ -72,6 +80,13 @@ def find_layout(head: str) -> Layout:
     above = (rows[top - 1][0] if top else 0) if headless else rows[top][0]
     offset = len("".join(lines[:above]).encode())
     return Layout(delimiter, decimal, names, frozenset(pd.Index(names)[numeric]), offset)
+
+
+def undressed(cells: Any) -> Any:
+    """Strip Arrow strings of what accountants and typographers put around a number."""
+    for pattern, replacement in _DRESS:
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
 
 
 def _agreement(lines: list[str], delimiter: str) -> int:

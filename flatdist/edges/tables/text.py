@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 from fsspec.core import OpenFile
 
 from flatdist.distribution.table import Table, constant, persist, task
-from flatdist.edges.tables.layout import GROUPED, SIGNS, Layout, find_layout
+from flatdist.edges.tables.layout import GROUPED, Layout, find_layout, undressed
 from flatdist.edges.tables.source import Reading, Source, prepared
 from flatdist.errors import FlatdistError
 from flatdist.methods.columns.cells import MISSING
@@ -173,7 +173,7 @@ def _numbers(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
     if decimal == ".":
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.float64())
-    bare = pc.replace_substring_regex(cells, SIGNS, "")
+    bare = undressed(cells)
     joined = pc.replace_substring_regex(bare, rf"[^-+\d{decimal}]", "")
     plain = pc.if_else(pc.match_substring_regex(bare, GROUPED[decimal]), joined, bare)
     plain = pc.replace_substring(plain, ",", ".") if decimal == "," else plain
