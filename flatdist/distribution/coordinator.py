@@ -17,7 +17,7 @@ from flatdist.methods.columns.schema import Schema
 from flatdist.methods.mixture.mixture import Mixture
 from flatdist.methods.model import Model
 from flatdist.methods.naming import completed, named
-from flatdist.methods.pool import Pool, pool_size, surveyed
+from flatdist.methods.pool import Pool, pool_size, thinned
 from flatdist.methods.settings import Settings
 
 #: Most rounds on the rows that a full pass leaves unexplained.
@@ -58,7 +58,9 @@ def cluster(
         records, table = open_records(store), table.placed()
         progress("survey", 0, 1)
         numbers, sample, checksum = table.sample(size, settings.seed, checked=store is not None)
-        schema = describe(surveyed(sample))
+        schema = describe(thinned(sample))
+        size = min(size, pool_size((schema.n_features,), settings))  # categories widen a table
+        numbers, sample = thinned(numbers, size), thinned(sample, size)
         pool = Pool.of(sample, table.n_rows, schema, settings)
         job = {"data": checksum, "settings": asdict(settings), "columns": schema.signature}
 

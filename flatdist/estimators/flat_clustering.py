@@ -112,7 +112,8 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         run = cluster(Table.of(data), row_shape, settings, self.store, describe)
         self._adopt(run.model, settings, named=hasattr(data, "columns"))
         self._clusters: Any = (run.sample, run.sizes, run.n_rows)  # until `summary` needs them
-        verdicts = run.verdicts.to_array(np.float32, (2,))
+        with locally():
+            verdicts = run.verdicts.to_array(np.float32, (2,))
         self.labels_, self.confidence_ = verdicts[:, 0].astype(np.int64), verdicts[:, 1].copy()
         return self
 

@@ -181,7 +181,7 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
 
 def _pack(origin: np.ndarray, directions: np.ndarray) -> np.ndarray:
     directions = directions[:, directions.any(axis=(0, 2))]
-    return np.concatenate([across(origin[:, None], directions), directions], axis=1)
+    return np.hstack([across(origin[:, None], directions), directions]).copy(order="C")
 
 
 def generalised(flats: np.ndarray) -> np.ndarray:

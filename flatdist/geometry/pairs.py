@@ -20,6 +20,7 @@ def meet(a: np.ndarray, b: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, n
     Where two flats share a direction, the midpoint is the one of least norm. An axis along which
     two axis-parallel flats are both free stays NaN.
     """
+    a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
     points, distances = np.empty((len(pairs), a.shape[-1]), a.dtype), np.empty(len(pairs))
     if a.ndim == 2:
         _meet_along_axes(a, b, pairs, points, distances)

@@ -23,6 +23,8 @@ OUTLIER, UNDECIDED = -1, -2
 SPARSE_SHARE, MIN_CONFIDENCE = 0.25, 0.6
 #: Cells, and rows times components, that are worked on at once: small enough to stay in cache.
 CHUNK_CELLS = 2**18
+#: With categories a chunk is larger, up to these limits, since each column costs calls to pandas.
+TEXT_CHUNK_ROWS, TEXT_CHUNK_CELLS = 2**16, 2**23
 #: A component with a lower probability than this adds nothing to a mended value.
 MIN_SHARE = 1e-3
 
@@ -77,6 +79,8 @@ class Model:
         """Standardise a block a few rows at a time, so that no copy of it is ever made."""
         width = max(len(self.scaling.columns), len(self.mixture.components))
         step = max(256, CHUNK_CELLS // width)
+        if any(column.levels for column in self.schema.columns):
+            step = max(step, min(TEXT_CHUNK_ROWS, TEXT_CHUNK_CELLS // width))
         for start in range(0, len(block), step):
             span = slice(start, start + step)
             part = block.iloc[span] if hasattr(block, "iloc") else block[span]

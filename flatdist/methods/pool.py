@@ -37,12 +37,13 @@ def pool_size(row_shape: tuple[int, ...], settings: Settings) -> int:
     return max(int(usual), (settings.tau or 0) // MAX_PARTNERS)
 
 
-def surveyed(block: Any) -> Any:
-    """Return the rows, in their order, from which columns are audited and scaled."""
-    if len(block) <= SURVEY_ROWS:
+def thinned(block: Any, size: int = SURVEY_ROWS) -> Any:
+    """Keep at most `size` random rows, in their order. Blocks of one length keep the same rows."""
+    if len(block) <= size:
         return block
-    rows = np.random.default_rng(0).choice(len(block), SURVEY_ROWS, replace=False)
-    return take_rows(block, np.sort(rows))
+    return take_rows(
+        block, np.sort(np.random.default_rng(0).choice(len(block), size, replace=False))
+    )
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Pool:
         if len(useful) < 2:
             raise FlatdistError("Fewer than two rows have any value. Give rows to compare.")
         features = features if len(useful) == len(block) else features[useful]
-        scaling, floor = survey(surveyed(features), common_units=settings.radius is not None)
+        scaling, floor = survey(thinned(features), common_units=settings.radius is not None)
         rows = scaling.apply(np.ascontiguousarray(features))
         assert rows is not None
         return cls(Sample(rows, floor), population * len(useful) / len(block), schema, scaling)

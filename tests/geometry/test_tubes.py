@@ -28,7 +28,7 @@ def test_distances_agree_with_geos_even_on_a_grid(seed):
     rows = dress(Lines.segments(ends[:, 0], ends[:, 1]), 1, None, None)[0].lines
     shapes = shapely.convex_hull(shapely.multipoints(ends))
     ours = [[distance(rows, i, rows, j) for j in range(25)] for i in range(25)]
-    assert_allclose(ours, shapely.distance(shapes[:, None], shapes), atol=1e-12)
+    assert_allclose(ours, shapely.distance(shapes[:, None].copy(), shapes), atol=1e-12)
 
 
 def test_infinite_lines_cross_unless_parallel_or_skew():

@@ -70,9 +70,14 @@ def _as_csv(block: Any, delimiter: str, header: bool) -> bytes:
         for column in cells.columns
     ]
     names = inert(pa.array(cells.column_names)).to_pylist()
-    sink, options = (
+    texts = (column for column in columns if column.type == pa.string())
+    awkward = any(pc.any(pc.match_substring_regex(t, f'["\r\n{delimiter}]')).as_py() for t in texts)
+    style, sink = (
+        "needed" if awkward else "none",
         pa.BufferOutputStream(),
-        pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter),
+    )  # "needed" quotes all text
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=delimiter, quoting_style=style
     )
     pyarrow.csv.write_csv(pa.table(columns, names), sink, options)
     top = pd.DataFrame(columns=names).to_csv(index=False, sep=delimiter, lineterminator="\n")

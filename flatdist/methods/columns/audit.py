@@ -77,8 +77,8 @@ def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
             f"No column can tell rows apart: {found}. Give at least one measurement or category "
             "that varies."
         )
-    if schema.used[-1][2].stop > MAX_COLUMNS:
-        raise too_wide(schema.used[-1][2].stop)
+    if schema.n_features > MAX_COLUMNS:
+        raise too_wide(schema.n_features)
     return schema
 
 

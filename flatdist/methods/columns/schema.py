@@ -134,6 +134,10 @@ class Schema:
             if column.width
         ]
 
+    @property
+    def n_features(self) -> int:
+        return self.used[-1][2].stop
+
     @cached_property
     def _numeric(self) -> tuple[list[int], list[int]]:
         """The places of the columns that are numbers, and of their features."""
@@ -152,7 +156,7 @@ class Schema:
         else:
             numbers = block.iloc[:, places] if isinstance(block, pd.DataFrame) else block[:, places]
         types = set(numbers.dtypes) if isinstance(numbers, pd.DataFrame) else {numbers.dtype}
-        shape, rest = (len(block), self.used[-1][2].stop), self._special
+        shape, rest = (len(block), self.n_features), self._special
         if not all(isinstance(own, np.dtype) and own.kind in "fiub" for own in types):
             features, rest = np.empty(shape, order="F"), self.used
         elif len(places) == shape[1]:

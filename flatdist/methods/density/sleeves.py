@@ -28,7 +28,10 @@ from flatdist.methods.density.partition import WIDE
 from flatdist.methods.density.tree import bound
 
 LEAF_SIZE = 8
+#: A subtree is checked for being linked already if the reach is over this share of its width.
+CROWDED = 0.5
 _COUNT, _LINK, _CLAIM = range(3)
+_MIXED = -2
 
 
 @dataclass(frozen=True)
@@ -189,6 +192,33 @@ def _fingerprint(lines: np.ndarray, j: int) -> float:
 
 
 @exact_kernel
+def _one_set(
+    sets: np.ndarray,
+    node: int,
+    leaves: np.ndarray,
+    owners: np.ndarray,
+    nodes: np.ndarray,
+    parent: np.ndarray,
+) -> int:
+    """Return the root of the one set that is known to hold a subtree's cores, or −1 if it has none.
+
+    Skipping such subtrees keeps a crowd of lines that all touch from costing their square.
+    """
+    leaf = node - (len(leaves) - 1)
+    if sets[node] == _MIXED:
+        root = -1
+        for j in (
+            range(leaves[leaf], leaves[leaf + 1]) if leaf >= 0 else range(2 * node, 2 * node + 2)
+        ):
+            own = nodes[owners[j]] if leaf >= 0 else sets[j]
+            if own == _MIXED or (min(own, root) >= 0 and find(parent, own) != root):
+                return _MIXED
+            root = find(parent, own) if own >= 0 else root
+        sets[node] = root
+    return find(parent, sets[node]) if sets[node] >= 0 else -1
+
+
+@exact_kernel
 def _search(
     mode: int,
     a: Index,
@@ -212,6 +242,7 @@ def _search(
     leaves, lows, highs = b.tree
     n_leaves, d = len(leaves) - 1, low.shape[1] - 1
     counted, own_leaves = np.full(len(b.starts), -1), a.leaves
+    sets = np.full(2 * n_leaves * (mode == _LINK), _MIXED)
     for item in range(len(mine)):
         if mine[item] < 0:
             continue
@@ -223,9 +254,17 @@ def _search(
             done = top = node = n_leaves + own_leaves[i] if same else 1
             while node and not (mode == _COUNT and totals[item, 0] >= need[item]):
                 reach = highs[node, d] if mode == _CLAIM else high[i, d]
-                if not _apart(low, high, i, lows, highs, node, reach) and not (
+                passed = _apart(low, high, i, lows, highs, node, reach) or (
                     long and _misses(lines, i, lows, highs, node, reach)
+                )
+                if (
+                    not passed
+                    and mode == _LINK
+                    and high[i, d] > CROWDED * (highs[node, 0] - lows[node, 0])
                 ):
+                    root = _one_set(sets, node, leaves, owners, theirs, result)
+                    passed = root == -1 or root == find(result, mine[item])
+                if not passed:
                     if node < n_leaves:
                         node *= 2
                         continue
