@@ -225,11 +225,12 @@ def _quantiles(ordered: np.ndarray, *shares: float) -> np.ndarray:
 
 def _is_skewed(ordered: np.ndarray) -> bool:
     """Ask for a tail that keeps stretching, which a small cluster above the rest does not give."""
-    low, lower, middle, upper, high, top = _quantiles(ordered, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+    shares = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+    bottom, low, lower, middle, upper, high, top = _quantiles(ordered, *shares)
     return bool(
         high - middle > 2 * (middle - low)
         and upper - middle > 1.2 * (middle - lower)
-        and top - high > 0.2 * (high - middle)
+        and top - high > max(0.2 * (high - middle), 2.5 * (low - bottom))
     )
 
 
@@ -238,7 +239,8 @@ def _log_scale(ordered: np.ndarray) -> tuple[float, float]:
     low, middle, high = _quantiles(ordered, 0.05, 0.5, 0.95)
     span = high - low or np.ptp(ordered) or 1.0
     start = (middle - low) ** 2 / max(high + low - 2 * middle, 0.1 * span)
-    start = max(start, 0.02 * span)
+    # Values below the origin would be torn in two by the knee.
+    start = max(start, 0.02 * span, low - _quantiles(ordered, 0.002)[0])
     return float(low - start), float(start / 2)
 
 

@@ -12,6 +12,8 @@ from flatdist.methods.mixture.rows import Conditional, Rows
 #: Each component's shape leans on the pooled shape as if that were this many rows, plus some for
 #: each column, plus a share of its own. More steadies small clusters; fewer lets clusters differ.
 PRIOR_ROWS, PRIOR_ROWS_PER_COLUMN, PRIOR_SHARE = 20.0, 0.5, 0.4
+#: In the pooled shape, no group counts as more than this many times the usual variance.
+MAX_POOLED = 4.0
 #: No column's noise falls below this share of the mean variance within clusters.
 FLOOR_SHARE = 0.005
 #: A row with a lower probability than this does not shape a component.
@@ -110,10 +112,23 @@ def _maximise(sample: Sample, mixture: Mixture, weighed: Weighed) -> Mixture:
     return Mixture.of(_shapes(sample, centres, scatters), clusters)
 
 
+def _tempered(scatters: Sequence[Scatter]) -> list[Scatter]:
+    """Shrink the sums of squares of diffuse groups, so that they do not blur all the others."""
+    sizes = [scatter.size for scatter in scatters]
+    widths = np.array([scatter.diagonal.sum() for scatter in scatters]) / sizes + 1e-30
+    usual = np.quantile(widths, 0.7, weights=sizes, method="inverted_cdf")
+    return [
+        scatter
+        if share >= 1
+        else Scatter(scatter.roots * share**0.5, scatter.extra * share, scatter.size)
+        for scatter, share in zip(scatters, (MAX_POOLED * usual / widths).tolist(), strict=True)
+    ]
+
+
 def _shapes(
     sample: Sample, centres: Sequence[np.ndarray], scatters: Sequence[Scatter]
 ) -> list[Component]:
-    whole, round_ = pool(scatters), sample.rows.round
+    whole, round_ = pool(_tempered(scatters)), sample.rows.round
     floor = sample.floor + FLOOR_SHARE * whole.diagonal.mean() / whole.size
     if len(scatters) == 1:
         return [fit(centres[0], whole, floor, round_)]

@@ -44,11 +44,15 @@ class Weighed(NamedTuple):
         return least_of(-self.shares)[0]
 
     def surprise(self, n_known: np.ndarray) -> np.ndarray:
-        """Turn each flat's distance from its likeliest component into a normal deviate."""
-        distances = self.distances[self.likeliest, np.arange(len(n_known))]
-        freedom = np.maximum(n_known, 1, dtype=np.float32)
-        variance = 2 / (9 * freedom)
-        return (np.cbrt(distances / freedom) - 1 + variance) / np.sqrt(variance)
+        """Return each flat's surprise to its likeliest component."""
+        return surprise_at(self.distances[self.likeliest, np.arange(len(n_known))], n_known)
+
+
+def surprise_at(distances: np.ndarray, n_known: np.ndarray) -> np.ndarray:
+    """Turn squared distances into normal deviates, by the Wilson–Hilferty approximation."""
+    freedom = np.maximum(n_known, 1, dtype=np.float32)
+    variance = 2 / (9 * freedom)
+    return (np.cbrt(distances / freedom) - 1 + variance) / np.sqrt(variance)
 
 
 def fence_of(surprise: np.ndarray) -> float:
@@ -62,7 +66,7 @@ def fence_of(surprise: np.ndarray) -> float:
 
 
 def distance_at(surprise: float, n_known: np.ndarray) -> np.ndarray:
-    """Invert `Weighed.surprise`, the Wilson–Hilferty approximation."""
+    """Invert `surprise_at`."""
     variance = 2 / (9 * np.maximum(n_known, 1))
     return n_known * (1 - variance + surprise * np.sqrt(variance)) ** 3
 
