@@ -58,5 +58,7 @@ def n_columns(data: Any) -> int:
 def _floats_if_numbers(cells: np.ndarray) -> np.ndarray:
     try:
         return np.where(pd.isna(cells), np.nan, cells).astype(float)
-    except ValueError:
-        return cells
+    except (TypeError, ValueError):
+        if all(map(pd.api.types.is_hashable, cells.flat)):
+            return cells  # text or dates, for the audit to tell
+        raise

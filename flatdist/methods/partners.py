@@ -17,7 +17,7 @@ LANES = 64
 
 
 def count_partners(n_flats: int) -> int:
-    return min(n_flats - 1, int(np.clip(n_flats**0.5 / 2, MIN_PARTNERS, MAX_PARTNERS)))
+    return min(n_flats // 2, int(np.clip(n_flats**0.5 / 2, MIN_PARTNERS, MAX_PARTNERS)))
 
 
 def nearest_flats(flats: np.ndarray, start: int, stop: int) -> np.ndarray:

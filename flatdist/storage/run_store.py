@@ -108,7 +108,10 @@ def bind(records: Records, job: dict[str, Any]) -> None:
     job = json.loads(json.dumps(job))
     if job_in(records) is None:
         if records.noted(VOID):
-            records.clear()
+            for name in records.names():
+                if name.startswith(("round-", "labels-")):
+                    (records / name).clear()
+            records.remove(VOID)
         # A client that was killed within its first write leaves Zarr's draft of it.
         if any(name != "owners" and not fnmatch(name, "zarr*.partial") for name in records.names()):
             raise FlatdistError(

@@ -14,7 +14,7 @@ from flatdist.distribution.coordinator import cluster
 from flatdist.distribution.table import Table, task
 from flatdist.methods.blobs import Blobs
 from flatdist.methods.settings import Settings
-from jobs.synthetic import flats_through_balls
+from jobs.synthetic import flats_through_balls, with_gaps
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +57,14 @@ def test_clusters_of_too_few_flats_are_dropped(choice):
     assert_array_equal(
         FlatClustering(radius=2.0, **choice).fit(flats).labels_, np.where(truth < 2, truth, -1)
     )
+
+
+@pytest.mark.parametrize("seed", [2, 6, 9])
+def test_a_rare_cluster_close_to_the_fence_is_found(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.choice(5, 300_000, p=[0.5, 0.3, 0.15, 0.049, 0.001])
+    X = 3 * rng.normal(size=(5, 10))[truth] + rng.normal(size=(300_000, 10))
+    assert np.mean(FlatClustering().fit_predict(with_gaps(X, 0.25))[truth == 4] == 4) > 0.85
 
 
 def test_a_given_count_includes_the_rare_clusters():

@@ -110,6 +110,7 @@ def test_input_and_store_on_s3_with_workers_that_share_no_folder(s3, cli, people
     assert cli("status", "job.toml").startswith("finished")
     assert_array_equal(pd.read_parquet("s3://bucket/run/labels.parquet")["cluster"], people[1])
     assert b"dummy-credential" not in b"".join(s3.files.cat(s3.files.find("bucket/run")).values())
+    assert "hunter2" not in cli("cluster", "s3://me:hunter2@bucket/t.csv", "--out", "a", fails=True)
     cli("predict", "s3://bucket/run", "s3://bucket/t.parquet", "--out", "p.csv")
     assert_array_equal(pd.read_csv("p.csv")["cluster"], people[1])
 

@@ -2,7 +2,9 @@
 
 import gzip
 import re
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pandas as pd
@@ -76,6 +78,32 @@ def test_other_formats_and_several_files(people, tmp_path):
     for name in ("t.TSV.GZ", "t.zip", "t.parquet", "t.xlsx", "part*.csv", "parts"):
         assert_reads_as(tmp_path / name, table)
     assert_reads_as(f"file://{tmp_path}/t.parquet", table)
+
+
+def test_a_web_server_and_a_password_that_stays_secret(cli, people, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 2000)
+    people[0].to_csv("t.csv", index=False)
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://me:hunter2@127.0.0.1:{server.server_port}/t.csv"
+        said = cli("cluster", url, "--out", "run")
+        server.shutdown()
+    assert "2 clusters in 150 rows" in said
+    assert not any(b"hunter2" in p.read_bytes() for p in Path("run").rglob("*") if p.is_file())
+
+
+@pytest.mark.parametrize(
+    ("content", "value"),
+    [
+        ("a;b\n1,234;1\n", 1.234),
+        ("a;b\n1.234;1\n", 1.234),
+        ("a;b\n1.234;1,5\n", 1234),
+        ("a\tb\n1,234\t1\n", 1234),
+    ],
+)
+def test_the_file_as_a_whole_decides_its_decimal_mark(tmp_path, content, value):
+    (tmp_path / "t.csv").write_text(content)
+    assert open_source(str(tmp_path / "t.csv"), Reading()).table.collect().iloc[0, 0] == value
 
 
 def test_codes_for_missing_and_encodings_are_taken_when_named(people, tmp_path):

@@ -75,6 +75,23 @@ def test_planted_outliers_and_hardly_any_others_get_minus_one(n):
     assert np.mean(model.labels_[planted:] == -1) <= 0.01
 
 
+@pytest.mark.parametrize("seed", range(4, 8))
+def test_a_tenth_of_scattered_rows_neither_joins_clusters_nor_makes_one(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2000, 4)) + 7 * np.eye(4)[np.arange(2000) % 4]
+    X[:200] = rng.uniform(-40, 40, (200, 4))
+    assert fitted(with_gaps(X, 0.2)).n_clusters_ == 4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tight_clusters_beside_wide_ones(seed):
+    rng, truth = np.random.default_rng(seed), np.arange(3000) % 4
+    centres = 6 * rng.normal(size=(4, 10))
+    centres[1] = centres[0] + 0.8
+    X = centres[truth] + rng.normal(size=(3000, 10)) * np.array([0.1, 0.1, 2, 3])[truth, None]
+    assert agreement(truth, fitted(with_gaps(X, 0.25)).labels_) >= 0.99
+
+
 def three(n=900, d=10, noise=None):
     rng, truth = np.random.default_rng(0), np.arange(n) % 3
     spread = rng.normal(size=(n, d)) if noise is None else noise(rng, (n, d))
@@ -96,6 +113,10 @@ AWKWARD = {
         three()[1],
     ),
     "one column": lambda: (np.random.default_rng(0).normal(three()[1] * 12)[:, None], three()[1]),
+    "six rows": lambda: (
+        [[0, 0], [9, 9], [0, 1], [9, 10], [0.5, 0.2], [9.2, 9.5]],
+        np.arange(6) % 2,
+    ),
     "twenty rows": lambda: three(20),
     "many clusters": lambda: (Blobs(16, 120).rows(30_000), Blobs(16, 120).truth(30_000)),
 }

@@ -71,10 +71,11 @@ def find_layout(head: str) -> Layout:
     known = ~pd.DataFrame(cells.str.lower().isin(MISSING).to_numpy(bool).reshape(-1, width))
     numeric = number[1:].sum() >= NUMERIC_SHARE * known[1:].sum()
     headless = _is_data(header, list(numeric & known.iloc[0]), list(number.iloc[0]))
-    commas = matching(r"[-+]?[\d. ]*,\d+([eE].*)?") & ~matching(GROUPED["."])
-    points = matching(r"[-+]?[\d,]*\.\d+([eE].*)?") & ~matching(GROUPED[","])
-    n_commas, n_points = (found[1:].loc[:, numeric].sum().sum() for found in (commas, points))
-    decimal = "," if (n_commas, delimiter == ";") > (n_points, False) else "."
+    marks = {mark: matching(rf".*\{mark}\d+([eE].*)?") & numeric for mark in ".,"}
+    # "1,5" is sure of its decimal mark. "1,234" is not, and suggests a comma only after semicolons.
+    sure = [(marks[m] & ~matching(GROUPED[other]))[1:].sum().sum() for m, other in (",.", ".,")]
+    hinted = delimiter == ";" and marks[","][1:].any(axis=None)
+    decimal = "," if (sure[0], hinted) > (sure[1], False) else "."
     names = _unique([f"column {j + 1}" for j in range(width)] if headless else header)
     numeric &= ~matching(r"0\d+")[1:].any()
     above = (rows[top - 1][0] if top else 0) if headless else rows[top][0]

@@ -29,11 +29,13 @@ _NULLS = sorted({f(word) for word in MISSING for f in (str.lower, str.upper, str
 
 
 def read_text(files: list[OpenFile], reading: Reading) -> Source:
-    """Open text files that have the same columns. Plain UTF-8 is read lazily."""
+    """Open text files that have the same columns. Large ones of plain UTF-8 are read lazily."""
     pieces: list[tuple[Delayed, Layout]] = []
     n_bytes = 0
     for file in files:
-        lazy = file.compression is None and reading.encoding == "utf-8"
+        # Not every web server can send a part of a file.
+        plain = file.compression is None and reading.encoding == "utf-8"
+        lazy = plain and "http" not in file.fs.protocol and file.fs.size(file.path) > BLOCK_BYTES
         with file as stream:
             text = stream if lazy else _recoded(stream, reading.encoding)
             layout = layout_of(text)

@@ -17,7 +17,7 @@ def basins(partners: np.ndarray, lengths: np.ndarray, min_size: int) -> np.ndarr
     Edges join items in the order of their mutual reachability, except that two basins stay apart
     once both have `min_size` items. These are the leaves of the HDBSCAN tree, grown to the saddles.
     """
-    core = np.sort(lengths, axis=1)[:, min(CORE_NEIGHBOURS, lengths.shape[1]) - 1]
+    core = np.sort(lengths, axis=1)[:, min(CORE_NEIGHBOURS, lengths.shape[1] - 1) - 1]
     reach = np.maximum(lengths, np.maximum(core[:, None], core[partners]))
     order = np.argsort((reach + 1e-3 * lengths).ravel())
     roots = _flood(partners, reach.ravel(), order, min_size)
@@ -33,7 +33,7 @@ def _flood(partners: np.ndarray, reach: np.ndarray, order: np.ndarray, min_size:
         a, b = find(parent, edge // k), find(parent, partners[edge // k, edge % k])
         if sizes[a] < sizes[b]:
             a, b = b, a
-        lasting = sizes[b] >= MIN_LASTING and reach[edge] > LASTING_RATIO * formed[b]
+        lasting = sizes[b] >= min(MIN_LASTING, k) and reach[edge] > LASTING_RATIO * formed[b]
         if a != b and sizes[b] < min_size and not lasting:
             parent[b] = a
             sizes[a] += sizes[b]

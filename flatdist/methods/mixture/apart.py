@@ -8,7 +8,7 @@ from flatdist.methods.mixture.rows import Conditional, Rows
 #: A cluster's squared radius is below this share of its rows' squared distance from the nearest
 #: known one. Scattered outliers, and a shell of tail rows, are as wide as they are far.
 MAX_WIDTH = 0.5
-#: A tail thins out from the fence on, and a cluster grows denser. Its rows are counted in two bands,
+#: A tail thins out from the fence on, and a cluster grows denser. Rows are counted in two bands,
 #: each this share of the way from the fence to it, and the roots of the counts must differ by this.
 BAND, MIN_RISE = 0.4, 1.6
 

@@ -1,5 +1,8 @@
 """From dense basins to clusters: neighbours merge unless a valley lies between them."""
 
+from collections.abc import Sequence
+from itertools import compress
+
 import numpy as np
 
 from flatdist.methods.mixture.bends import join_bends
@@ -23,6 +26,11 @@ NEAR, TIGHTER, CHASM = 4.0, 1.3, 0.1
 MIN_EXCHANGE = 0.002
 #: Small groups merge first, by this power of size, so that no large one grows by nibbling.
 SIZE_PENALTY = 0.3
+#: A group with this many times the variance of another, and not far more rows, is scattered rows.
+SCATTERED = 16.0
+#: The first sweep spares groups that miss a valley by up to this many standard errors, so that they
+#: are judged once they are whole.
+PATIENCE = 1.0
 #: Steps of EM on the basins and after each sweep of merges, and the most sweeps.
 FIRST_STEPS, STEPS, SWEEPS = 2, 6, 4
 #: A group with fewer rows than this is no cluster.
@@ -39,7 +47,8 @@ def consolidate(sample: Sample, basins: Mixture, partners: np.ndarray) -> Mixtur
         if (held < MIN_ROWS).any() and (held >= MIN_ROWS).any():
             mixture = mixture.only(held >= MIN_ROWS)
             weighed = mixture.weigh(sample.rows)
-        merged = _sweep(sample, mixture, weighed.shares, _exchange(weighed, partners))
+        patience = 0 if sweep else PATIENCE
+        merged = _sweep(sample, mixture, weighed.shares, _exchange(weighed, partners), patience)
         if sweep and merged.n_clusters == mixture.n_clusters:
             break
         mixture, weighed = refine(sample, merged, STEPS)
@@ -53,17 +62,35 @@ def _exchange(weighed: Weighed, partners: np.ndarray) -> np.ndarray:
     return counts.reshape(n, n) + counts.reshape(n, n).T
 
 
+def _merged(a: Component, b: Component, round_: bool) -> Component:
+    """Blend two groups, unless one is scattered rows, whose width would swallow other clusters."""
+    tight, wide = sorted((a, b), key=lambda part: part.variance.sum())
+    scattered = (
+        wide.variance.sum() > SCATTERED * tight.variance.sum() and wide.size < 3 * tight.size
+    )
+    return tight if scattered else blend([a, b], round_)
+
+
+def _usual(parts: Sequence[Component], round_: bool) -> Component:
+    """Return the mean shape of the groups that are not scattered rows."""
+    widths, sizes = np.array([(part.variance.sum(), part.size) for part in parts]).T
+    limit = SCATTERED * np.quantile(widths, 0.5, weights=sizes, method="inverted_cdf")
+    return blend(list(compress(parts, widths <= limit)), round_, between=False)
+
+
 def _are_details(a: Component, b: Component, usual: Component) -> bool:
     gap = usual._replace(centre=a.centre).gap_to(b.centre)
     return gap < NEAR**2 and a.gap_to(b.centre) + b.gap_to(a.centre) > 2 * TIGHTER * gap
 
 
-def _sweep(sample: Sample, mixture: Mixture, shares: np.ndarray, exchange: np.ndarray) -> Mixture:
+def _sweep(
+    sample: Sample, mixture: Mixture, shares: np.ndarray, exchange: np.ndarray, patience: float
+) -> Mixture:
     parts, shares = dict(enumerate(mixture.components)), shares.copy()
     ends = np.maximum(exchange.sum(axis=1), 1)
     convex = np.bincount(mixture.clusters)[mixture.clusters] == 1
     exchange = exchange * (np.outer(convex, convex) & ~np.eye(len(parts), dtype=bool))
-    usual = blend(mixture.components, sample.rows.round, between=False)
+    usual = _usual(mixture.components, sample.rows.round)
     parted = np.zeros(exchange.shape, bool)
     for _ in range(mixture.n_clusters - 1):
         shared = exchange / np.minimum(ends[:, None], ends)
@@ -76,12 +103,14 @@ def _sweep(sample: Sample, mixture: Mixture, shares: np.ndarray, exchange: np.nd
             between = profile(sample.rows, shares[[a, b]], parts[a], parts[b])
             near = _are_details(parts[a], parts[b], usual)
             valley = VALLEY if len(parts) > 2 else LAST_VALLEY
-            if not between.dips_below(CHASM if near else DEEP_VALLEY if crowded else valley):
+            if not between.dips_below(
+                CHASM if near else DEEP_VALLEY if crowded else valley, patience
+            ):
                 break
             parted[a, b] = True
         else:
             break
-        parts[a] = blend([parts[a], parts.pop(b)], sample.rows.round)
+        parts[a] = _merged(parts[a], parts.pop(b), sample.rows.round)
         shares[a] += shares[b]
         ends[a] += ends[b]
         exchange[a] = exchange[:, a] = exchange[a] + exchange[b]

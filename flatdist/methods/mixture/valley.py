@@ -22,6 +22,8 @@ MAX_FLOOR = 1.1
 #: The density must fall short by this many standard errors, plus this over the root of the rows,
 #: up to a limit. Few rows need more, since the groups were chosen for lying apart.
 SIGNIFICANCE, SELECTION, MAX_SIGNIFICANCE = 0.6, 8.0, 2.2
+#: Groups this many standard deviations apart are distinct, even with too few rows to count on.
+OBVIOUS = 15.0
 
 _STATIONS = np.linspace(0, 1, 11)
 
@@ -31,9 +33,13 @@ class Profile(NamedTuple):
 
     counts: np.ndarray
     n_rows: float
+    #: The way between the medians, in standard deviations of the groups along it.
+    separation: float
 
-    def dips_below(self, share: float) -> bool:
+    def dips_below(self, share: float, patience: float = 0) -> bool:
         """Tell whether the density surely falls below this share of the chord."""
+        if self.separation > OBVIOUS:
+            return True
         left, right = self.counts[:2].max(), self.counts[-2:].max()
         inner, t = self.counts[2:-2], _STATIONS[2:-2]
         bar = share * left ** (1 - t) * right**t
@@ -41,13 +47,13 @@ class Profile(NamedTuple):
         errors = np.sqrt(1 + bar * ((1 - t) ** 2 / left + t**2 / right)) / 2
         shortfall = ((np.sqrt(bar) - np.sqrt(inner)) / errors).max()
         needed = min(SIGNIFICANCE + SELECTION / self.n_rows**0.5, MAX_SIGNIFICANCE)
-        return bool(shortfall > needed and inner.min() < MAX_FLOOR * min(left, right))
+        return bool(shortfall + patience > needed and inner.min() < MAX_FLOOR * min(left, right))
 
 
 def profile(rows: Rows, shares: np.ndarray, a: Component, b: Component) -> Profile:
     """Measure the density between two components, given each row's (2, n) shares in them."""
     members = np.flatnonzero(shares.sum(axis=0) > 0.02)
-    flat = Profile(np.ones(len(_STATIONS)), 1)
+    flat = Profile(np.ones(len(_STATIONS)), 1, 0)
     if not members.size:
         return flat
     places, gaps = _project(rows[members], shares[:, members], a, b)
@@ -58,10 +64,10 @@ def profile(rows: Rows, shares: np.ndarray, a: Component, b: Component) -> Profi
     low, high = (places[np.searchsorted(own.cumsum(), own.sum() / 2)] for own in shares)
     if high <= low or shares.sum(axis=1).min() < 1.5:
         return flat
-    offsets = ((places - low) / (high - low) - _STATIONS[:, None]) / BANDWIDTH
-    return Profile(
-        np.exp(-np.square(offsets) / 2) @ shares.sum(axis=0) * 2**0.5 + 0.25, shares.sum()
-    )
+    along = (places - low) / (high - low)
+    weights = np.exp(-np.square((along - _STATIONS[:, None]) / BANDWIDTH) / 2)
+    spread = np.sqrt((shares * np.square([along, along - 1])).sum() / max(shares.sum() - 2, 1))
+    return Profile(weights @ shares.sum(axis=0) * 2**0.5 + 0.25, shares.sum(), 1 / (spread + 1e-9))
 
 
 def _project(
