@@ -11,7 +11,6 @@ from flatdist.distribution.rounds import Rounds
 from flatdist.distribution.scheduler import computing
 from flatdist.distribution.table import Table
 from flatdist.distribution.workspace import Progress, holding, open_records, quiet
-from flatdist.errors import FlatdistError
 from flatdist.methods.columns.audit import audit
 from flatdist.methods.columns.schema import Schema
 from flatdist.methods.mixture.mixture import Mixture
@@ -52,7 +51,7 @@ def cluster(
     progress: Progress = quiet,
 ) -> Run:
     """Cluster a table, which is read at most three times: to sample it, and twice to label it."""
-    _check_size(table.n_rows, settings)
+    settings.check(table.n_rows)
     min_rows, size = settings.min_rows(table.n_rows), pool_size(row_shape, settings)
     with computing():
         records, table = open_records(store), table.placed()
@@ -80,17 +79,6 @@ def cluster(
     verdicts = labelled.verdicts(table, model.names)
     counts = (tally.sizes, tally.n_outliers, tally.n_undecided)
     return Run(model, settings, *counts, sample, numbers, verdicts)
-
-
-def _check_size(n_rows: int, settings: Settings) -> None:
-    if n_rows < 2:
-        raise FlatdistError(
-            f"Clustering needs at least two rows, and the table has {n_rows} sample(s)."
-        )
-    if n_rows < (settings.n_clusters or 0):
-        raise FlatdistError(
-            f"{n_rows} rows cannot make {settings.n_clusters} clusters. Lower n_clusters."
-        )
 
 
 def _peel(pool: Pool, rounds: Rounds) -> Mixture:

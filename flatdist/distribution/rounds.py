@@ -11,6 +11,7 @@ from flatdist.distribution.scheduler import compute
 from flatdist.distribution.table import Table, constant, task
 from flatdist.distribution.workspace import Progress
 from flatdist.methods import partners, slots, stages, votes
+from flatdist.methods.blocks import join_rows
 from flatdist.methods.density.balls import Balls
 from flatdist.methods.density.neighbourhood import Neighbourhood
 from flatdist.methods.mixture import em
@@ -19,7 +20,6 @@ from flatdist.methods.mixture.merge import consolidate
 from flatdist.methods.mixture.mixture import Mixture
 from flatdist.methods.pool import Pool
 from flatdist.methods.settings import DEFAULT_TAU, Settings
-from flatdist.methods.tally import join_rows
 from flatdist.storage.records import Records
 
 #: Flats whose partners one task finds, for incomplete rows and for general flats.
@@ -42,11 +42,13 @@ class Rounds:
     def find(self, pool: Pool) -> Mixture:
         """Return the clusters in a fresh sample of the pool, sized for its population."""
         size = pool.round_size(self.settings)
-        found = self._round(pool, size)
-        crowded = found.n_clusters * FLATS_PER_CLUSTER > size
-        if crowded and self.settings.tau is None and len(pool) > 1.5 * size:
-            return self._round(pool, GROWTH * size)
-        return found
+        if self.settings.tau is not None or len(pool) <= 1.5 * size:
+            return self._round(pool, size)
+        if not partners.is_grainy(pool.draw(size, self.settings, 0).rows.flats):
+            found = self._round(pool, size)
+            if found.n_clusters * FLATS_PER_CLUSTER <= size:
+                return found
+        return self._round(pool, GROWTH * size)
 
     def _round(self, pool: Pool, size: int) -> Mixture:
         self.n_done += 1

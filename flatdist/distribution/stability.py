@@ -8,9 +8,9 @@ from flatdist.distribution.coordinator import cluster
 from flatdist.distribution.scheduler import locally
 from flatdist.distribution.table import Table
 from flatdist.errors import FlatdistError
+from flatdist.methods.blocks import take_rows
 from flatdist.methods.portrait import Portrait
 from flatdist.methods.settings import Settings
-from flatdist.methods.tally import take_rows
 
 #: Repeats, each on this share of the sample but at most this many rows.
 RESAMPLES, SHARE, MAX_ROWS = 5, 0.8, 2000

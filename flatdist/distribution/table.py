@@ -18,7 +18,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
 from flatdist.distribution.scheduler import client, compute, locally, n_threads
-from flatdist.methods.tally import join_rows, take_rows
+from flatdist.methods.blocks import join_rows, take_rows
 
 #: Cells in a block cut from an array: large against a task's overhead, small against its memory.
 BLOCK_CELLS = 2**23

@@ -57,10 +57,6 @@ def holding(records: Records, job: dict[str, Any] | None, watch: Progress) -> It
         raise
 
 
-def _version() -> str:
-    return flatdist.__version__
-
-
 def _sees(records: Records, name: str) -> bool:
     try:
         records.note(f"{name}-reply", True)
@@ -75,10 +71,10 @@ def _check_workers(records: Records, temporary: bool) -> None:
         # By name, since a function of ours cannot be unpickled where flatdist is not installed.
         versions = cluster.run(eval, "__import__('flatdist').__version__", {}, on_error="return")
         for worker, version in versions.items():
-            if version != _version():
+            if version != (ours := flatdist.__version__):
                 has = f"flatdist {version}" if isinstance(version, str) else "no flatdist"
                 raise FlatdistError(
-                    f"The worker {worker} has {has}, and this client has {_version()}. Install the "
+                    f"The worker {worker} has {has}, and this client has {ours}. Install the "
                     "same version everywhere."
                 )
     name = f"owners/probe-{uuid4().hex}"

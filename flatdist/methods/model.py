@@ -12,6 +12,7 @@ import numpy as np
 from flatdist.errors import BadCell
 from flatdist.geometry.flats import generalised
 from flatdist.geometry.lanes import least_of
+from flatdist.methods.blocks import take_rows
 from flatdist.methods.columns.schema import Schema
 from flatdist.methods.mixture.mixture import Mixture, distance_at
 from flatdist.methods.mixture.rows import Conditional, General, Rows
@@ -83,7 +84,7 @@ class Model:
             step = max(step, min(TEXT_CHUNK_ROWS, TEXT_CHUNK_CELLS // width))
         for start in range(0, len(block), step):
             span = slice(start, start + step)
-            part = block.iloc[span] if hasattr(block, "iloc") else block[span]
+            part = take_rows(block, span)
             if self.general and part.ndim == 2:
                 part = generalised(self.schema.encode(part))
             yield span, standardised(part, self.schema, self.scaling, first_row + start)

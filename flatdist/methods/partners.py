@@ -14,6 +14,10 @@ PRIOR_COLUMNS = 0.5
 PANEL = 128
 #: The search for the nearest first takes minima over this many interleaved lanes.
 LANES = 64
+#: This many rows are probed for a step, by this factor, in the distances to their partners.
+PROBES, JUMP = 64, 1.4
+#: Squared distances for each column below this are too fine to show such a step.
+GRAIN = 0.03
 
 
 def count_partners(n_flats: int) -> int:
@@ -44,6 +48,16 @@ def nearest_flats(flats: np.ndarray, start: int, stop: int) -> np.ndarray:
         _per_direction(squares, shared)
         _keep_least(squares, low, partners[low - start :])
     return partners
+
+
+def is_grainy(flats: np.ndarray) -> bool:
+    """Tell whether most rows have a few partners far nearer than the rest: many tiny clusters."""
+    if flats.ndim == 3 or len(flats) < PROBES:
+        return False
+    squares = np.square(flats[:PROBES, None] - flats[nearest_flats(flats, 0, PROBES)])
+    distances = np.nansum(squares, axis=2) / np.maximum((squares >= 0).sum(axis=2), 1)
+    distances = np.sort(distances, axis=1)[:, 1:]
+    return bool((distances[:, 1:] > JUMP**2 * distances[:, :-1] + GRAIN).any(axis=1).mean() > 0.5)
 
 
 def nearest_points(points: np.ndarray, start: int, stop: int) -> np.ndarray:

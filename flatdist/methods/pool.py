@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flatdist.errors import FlatdistError
+from flatdist.methods.blocks import take_rows
 from flatdist.methods.columns.schema import Schema
 from flatdist.methods.mixture import em
 from flatdist.methods.mixture.apart import stands_apart
@@ -19,7 +20,6 @@ from flatdist.methods.model import Model, standardised
 from flatdist.methods.partners import MAX_PARTNERS
 from flatdist.methods.settings import DEFAULT_TAU, Settings
 from flatdist.methods.survey import Scaling, survey, unround, without_copies
-from flatdist.methods.tally import take_rows
 
 #: Rows in the pool. Shapes are as good as they get by then, and time grows with it.
 POOL_ROWS = 16_384
@@ -41,9 +41,8 @@ def thinned(block: Any, size: int = SURVEY_ROWS) -> Any:
     """Keep at most `size` random rows, in their order. Blocks of one length keep the same rows."""
     if len(block) <= size:
         return block
-    return take_rows(
-        block, np.sort(np.random.default_rng(0).choice(len(block), size, replace=False))
-    )
+    rows = np.random.default_rng(0).choice(len(block), size, replace=False)
+    return take_rows(block, np.sort(rows))
 
 
 @dataclass(frozen=True)
@@ -142,10 +141,8 @@ class Pool:
             return found, self
         labels, real = self.labels(found), np.zeros(found.n_clusters, bool)
         for k in range(found.n_clusters):
-            own, centre = (
-                labels == k,
-                np.mean([part.centre for part in found.of_cluster(k)], axis=0),
-            )
+            own = labels == k
+            centre = np.mean([part.centre for part in found.of_cluster(k)], axis=0)
             if own.mean() * self.population >= min_rows:
                 real[k] = stands_apart(self.sample.rows, own, centre, model.mixture, model.fence)
         return found.only(real), self[np.flatnonzero(~np.append(real, False)[labels])]

@@ -6,10 +6,13 @@ from numbers import Integral, Real
 from typing import Any
 
 from flatdist.errors import FlatdistError
+from flatdist.methods.partners import MAX_PARTNERS
 
 STAGES = ("dbscan", "deli")
 #: Midpoints in a round: 2,000 flats with 15 partners each. Time grows with its square.
 DEFAULT_TAU = 30_000
+#: The most midpoints in a round, at which it compares all pairs of 100,000 flats.
+MAX_TAU = 1_500_000
 #: Without a choice, a cluster has a twentieth of the rows, within these limits.
 MIN_CLUSTER_ROWS = (2, 15)
 
@@ -50,6 +53,19 @@ class Settings:
         object.__setattr__(self, "seed", int(self.seed))
         if self.stage not in STAGES:
             raise FlatdistError(f"stage must be 'dbscan' or 'deli', not {self.stage!r}.")
+
+    def check(self, n_rows: int) -> None:
+        """Refuse a table that is too small for these settings, or too large."""
+        if n_rows < 2:
+            raise FlatdistError(
+                f"Clustering needs at least two rows, and the table has {n_rows} sample(s)."
+            )
+        if n_rows < (self.n_clusters or 0):
+            raise FlatdistError(
+                f"{n_rows} rows cannot make {self.n_clusters} clusters. Lower n_clusters."
+            )
+        if min(self.tau or 0, n_rows * MAX_PARTNERS) > MAX_TAU:
+            raise FlatdistError(f"tau is above the limit of {MAX_TAU:,} for one round. Lower it.")
 
     def min_rows(self, n_rows: int) -> int:
         """Return the size below which a group is no cluster, in a table of `n_rows`."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from flatdist.methods.blocks import join_rows, take_rows
 from flatdist.methods.model import OUTLIER, UNDECIDED, Model
 
 
@@ -43,15 +44,3 @@ def merge_tallies(most: int, *tallies: Tally) -> Tally:
     joined = np.concatenate(lots)
     order = np.argsort(joined)[:most]
     return Tally(np.sum(counts, axis=0), joined[order], take_rows(join_rows(*blocks), order))
-
-
-def take_rows(block: Any, rows: np.ndarray | slice) -> Any:
-    """Select rows of an array or a DataFrame by position."""
-    return block.iloc[rows] if isinstance(block, pd.DataFrame) else block[rows]
-
-
-def join_rows(*blocks: Any) -> Any:
-    """Concatenate arrays or DataFrames."""
-    if not isinstance(blocks[0], pd.DataFrame | pd.Series):
-        return np.concatenate(blocks)
-    return pd.concat([block for block in blocks if len(block)] or blocks[:1])

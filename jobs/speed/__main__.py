@@ -1,6 +1,7 @@
 """Time flatdist beside its peers: `python -m jobs.speed [--scale S] [GROUP]...`."""
 
 import argparse
+import gc
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 import psutil
+import pyarrow
 
 from jobs.speed.contest import Contest
 
@@ -30,10 +32,12 @@ def _resident() -> int:
 @contextmanager
 def watching_memory() -> Iterator[list[float]]:
     """Yield a list that comes to hold the most megabytes that the enclosed work added."""
+    gc.collect()
+    pyarrow.system_memory_pool().release_unused()  # or freed memory would be reused unseen
     base, peak, over = _resident(), [0.0], Event()
 
     def watch() -> None:
-        while not over.wait(0.02):
+        while not over.wait(0.005):
             peak[0] = max(peak[0], (_resident() - base) / 1e6)
 
     watcher = Thread(target=watch)

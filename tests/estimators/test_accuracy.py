@@ -118,6 +118,7 @@ AWKWARD = {
         np.arange(6) % 2,
     ),
     "twenty rows": lambda: three(20),
+    "very many clusters": lambda: (Blobs(32, 280).rows(40_000), Blobs(32, 280).truth(40_000)),
     "many clusters": lambda: (Blobs(16, 120).rows(30_000), Blobs(16, 120).truth(30_000)),
 }
 

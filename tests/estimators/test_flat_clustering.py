@@ -175,6 +175,7 @@ def test_a_radius_that_keeps_no_pair_gives_no_cluster():
         (np.r_[X, [[0, 0, -np.inf, 0, 0, 0]]], {}, "Row 600 has an infinity in column '2'"),
         (X, {"radius": -1}, "radius must be"),
         (X, {"tau": 0.5}, "tau must be"),
+        (np.zeros((200_000, 1)), {"tau": 10**9}, "limit"),
         (X, {"stage": "kmeans"}, "stage must be"),
         (X[:4], {"n_clusters": 5}, "Lower n_clusters"),
     ],

@@ -7,6 +7,7 @@ import numpy as np
 
 from flatdist.geometry.jit import exact_kernel, kernel
 from flatdist.methods.density.cells import (
+    HINTS,
     WIDE_DIMENSIONS,
     WIDE_LEAF_SIZE,
     Cells,
@@ -98,7 +99,7 @@ def _any_close(bounds: np.ndarray) -> bool:
 def _scratch(a: Cells, b: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Room for a list of b's cells, a list of a cell's points, and the matrix products."""
     room = WIDE_LEAF_SIZE * max(WIDE_LEAF_SIZE, a.points.shape[1] + 2)
-    lists = np.empty(len(b.starts), np.int64), np.empty(len(a.points), np.int64)
+    lists = np.zeros(len(b.starts) + HINTS, np.int64), np.empty(len(a.points), np.int64)
     return *lists, np.empty((3, room), np.float32)
 
 

@@ -13,6 +13,7 @@ GRID_DIMENSIONS = 3
 #: From this many dimensions, matrix products on larger leaves beat pair-by-pair tests.
 WIDE_DIMENSIONS = 7
 LEAF_SIZE, WIDE_LEAF_SIZE = 24, 128
+HINTS = 64
 
 
 class Cells(NamedTuple):
@@ -109,8 +110,17 @@ def gap(
 
 
 @exact_kernel
-def _first_cell(keys: np.ndarray, firsts: np.ndarray, shift: int, key: int) -> int:
+def _first_cell(keys: np.ndarray, firsts: np.ndarray, shift: int, key: int, hint: int) -> int:
+    """Find the first cell at or after a key. It is mostly a step or two from the `hint`."""
     cell, last = firsts[key >> shift], firsts[(key >> shift) + 1]
+    if 0 < hint < len(keys) - 4 and keys[hint - 1] < key <= keys[hint + 4]:
+        return (
+            hint
+            + (keys[hint] < key)
+            + (keys[hint + 1] < key)
+            + (keys[hint + 2] < key)
+            + (keys[hint + 3] < key)
+        )
     while shift and cell < last:
         middle = (cell + last) >> 1
         if keys[middle] < key:
@@ -130,7 +140,10 @@ def near_cells(
     least: int,
     out: np.ndarray,
 ) -> int:
-    """List the cells from `least` on that may come within `eps` of a box. Return how many."""
+    """List the cells from `least` on that may come within `eps` of a box. Return how many.
+
+    The last `HINTS` places of `out` remember where each nearby row of a grid was last entered.
+    """
     _, _, lows, highs, n_inner, corner, side, shape, keys, firsts, shift = cells
     found, d, node = 0, low.shape[1], int(n_inner > 0)
     while node:
@@ -144,19 +157,31 @@ def near_cells(
             node = skip(node)
     if n_inner:
         return found
-    x0 = x1 = y0 = y1 = z0 = z1 = 0
+    # The box and the reach in cells, on three axes, with room for rounding.
+    x0 = x1 = y0 = y1 = z0 = z1 = 0.0
     for k in range(d):
         x0, x1, y0, y1 = y0, y1, z0, z1
-        extent = float(shape[3 - d + k])
-        z0 = int(min(max((low[box, k] - corner[k] - eps) / side - 1e-6, 0.0), extent))
-        z1 = int(min(max((high[box, k] - corner[k] + eps) / side + 1e-6, 0.0), extent - 1))
-    for x in range(x0, x1 + 1):
-        for y in range(y0, y1 + 1):
-            row = (x * shape[1] + y) * shape[2]
-            if row + z1 >= keys[least]:
-                cell = max(least, _first_cell(keys, firsts, shift, row + z0))
-                while keys[cell] <= row + z1:
-                    out[found] = cell
-                    found += 1
-                    cell += 1
+        z0, z1 = (low[box, k] - corner[k]) / side, (high[box, k] - corner[k]) / side
+    reach, first_key = eps / side + 1e-5, keys[least]
+    xs, ys = _span(x0 - reach, x1 + reach, shape[0]), _span(y0 - reach, y1 + reach, shape[1])
+    for x in range(xs[0], xs[1]):
+        rest = reach**2 - max(x - x1, x0 - x - 1, 0.0) ** 2
+        for y in range(ys[0], ys[1]):
+            row, room = (x * shape[1] + y) * shape[2], rest - max(y - y1, y0 - y - 1, 0.0) ** 2
+            if room < 0 or row + shape[2] <= first_key:
+                continue
+            start, stop = _span(z0 - np.sqrt(room), z1 + np.sqrt(room), shape[2])
+            slot = len(out) - 1 - (x & 7) * 8 - (y & 7)
+            out[slot] = _first_cell(keys, firsts, shift, row + start, out[slot] - 2)
+            cell = max(least, out[slot])
+            while keys[cell] < row + stop:
+                out[found] = cell
+                found += 1
+                cell += 1
     return found
+
+
+@exact_kernel
+def _span(low: float, high: float, extent: int) -> tuple[int, int]:
+    """Return the range of the cells on one axis that an interval touches."""
+    return int(min(max(low, 0.0), extent)), int(min(max(high + 1, 0.0), extent))

@@ -86,6 +86,7 @@ def _are_details(a: Component, b: Component, usual: Component) -> bool:
 def _sweep(
     sample: Sample, mixture: Mixture, shares: np.ndarray, exchange: np.ndarray, patience: float
 ) -> Mixture:
+    """Merge the first pair of neighbours that no valley parts, again and again, until none is."""
     parts, shares = dict(enumerate(mixture.components)), shares.copy()
     ends = np.maximum(exchange.sum(axis=1), 1)
     convex = np.bincount(mixture.clusters)[mixture.clusters] == 1
@@ -101,11 +102,9 @@ def _sweep(
             if crowded and shares[a] @ shares[b] > MAX_OVERLAP * min(parts[a].size, parts[b].size):
                 break
             between = profile(sample.rows, shares[[a, b]], parts[a], parts[b])
-            near = _are_details(parts[a], parts[b], usual)
-            valley = VALLEY if len(parts) > 2 else LAST_VALLEY
-            if not between.dips_below(
-                CHASM if near else DEEP_VALLEY if crowded else valley, patience
-            ):
+            depth = DEEP_VALLEY if crowded else VALLEY if len(parts) > 2 else LAST_VALLEY
+            depth = CHASM if _are_details(parts[a], parts[b], usual) else depth
+            if not between.dips_below(depth, patience):
                 break
             parted[a, b] = True
         else:
