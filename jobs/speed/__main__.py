@@ -1,80 +1,10 @@
 """Time flatdist beside its peers: `python -m jobs.speed [--scale S] [GROUP]...`."""
 
 import argparse
-import gc
-import time
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
-from threading import Event, Thread
-from typing import Any
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
-import pandas as pd
-import psutil
-import pyarrow
-
-from jobs.speed.contest import Contest
-
-GROUPS = ("rows", "shapes", "files", "density")
-#: Each contestant runs this often, and its best time counts, unless that takes over this long.
-REPEATS, PATIENCE = 4, 15.0
-
-
-def _resident() -> int:
-    total, me = 0, psutil.Process()
-    for process in [me, *me.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return total
-
-
-@contextmanager
-def watching_memory() -> Iterator[list[float]]:
-    """Yield a list that comes to hold the most megabytes that the enclosed work added."""
-    gc.collect()
-    pyarrow.system_memory_pool().release_unused()  # or freed memory would be reused unseen
-    base, peak, over = _resident(), [0.0], Event()
-
-    def watch() -> None:
-        while not over.wait(0.005):
-            peak[0] = max(peak[0], (_resident() - base) / 1e6)
-
-    watcher = Thread(target=watch)
-    watcher.start()
-    try:
-        yield peak
-    finally:
-        over.set()
-        watcher.join()
-
-
-def _measure(contest: Contest, work: Callable[[Any], Any], given: Any) -> dict[str, float]:
-    """Memory is watched in the first run only, since watching takes time."""
-    times: list[float] = []
-
-    def timed() -> Any:
-        start = time.perf_counter()
-        result = work(given)
-        times.append(time.perf_counter() - start)
-        return result
-
-    with watching_memory() as peak:
-        result = timed()
-    while len(times) < REPEATS and (
-        sum(times) < PATIENCE or (work is contest.ours and len(times) < 2)
-    ):
-        timed()
-    return {"seconds": min(times), "quality": contest.quality(given, result), "MB": peak[0]}
-
-
-def race(contest: Contest) -> pd.DataFrame:
-    """Return a row for each contestant. `ratio` is its time over flatdist's."""
-    with warnings.catch_warnings(action="ignore"), contest.make() as given:
-        entrants = {"flatdist": contest.ours} | contest.peers
-        rows = {name: _measure(contest, work, given) for name, work in entrants.items()}
-    results = pd.DataFrame.from_dict(rows, "index")
-    return results.assign(ratio=results["seconds"] / rows["flatdist"]["seconds"])
+from jobs.speed.race import GROUPS, contests_of, race_by_number
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -84,10 +14,13 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--only", default="", help="a word in the names of the contests to run")
     options = parser.parse_args(arguments)
     for group in options.groups or GROUPS:
-        for contest in import_module(f"jobs.speed.{group}").contests(options.scale):
+        for number, contest in enumerate(contests_of(group, options.scale)):
             if options.only in contest.name:
-                print(f"\n{contest.name} (target {contest.target:g}×)")
-                print(race(contest).round({"MB": 0, "ratio": 1}).round(4).to_string(), flush=True)
+                print(f"\n{contest.name} (target {contest.target:g}×)", flush=True)
+                # A fresh process, or memory that an earlier contest freed would be reused unseen.
+                with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+                    results = fresh.submit(race_by_number, group, options.scale, number).result()
+                print(results.round({"MB": 0, "ratio": 1}).round(4).to_string(), flush=True)
 
 
 if __name__ == "__main__":

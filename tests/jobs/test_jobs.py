@@ -1,7 +1,6 @@
 """The experiments at full size, and the benchmarks at a tiny one."""
 
 import os
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,8 @@ from jobs import demo, out_of_core
 from jobs.accuracy import ablation
 from jobs.accuracy.__main__ import main as accuracy
 from jobs.papers import deli, mending
-from jobs.speed.__main__ import GROUPS
+from jobs.speed.__main__ import main as speed
+from jobs.speed.race import GROUPS, contests_of
 
 PAPER_FILES = Path(os.environ.get("DELI_DATA", "deli-data"))
 #: These take a minute on any input.
@@ -47,13 +47,18 @@ def test_the_accuracy_benchmark(tmp_path, capsys):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("group", GROUPS)
 def test_each_speed_contest_runs_and_flatdist_does_its_work(group):
-    for contest in import_module(f"jobs.speed.{group}").contests(0.002):
+    for contest in contests_of(group, 0.002):
         with contest.make() as given:
             quality = contest.quality(given, contest.ours(given))
             assert quality < 0.4 if "RMSE" in contest.name else quality > 0.7, contest.name
             for name, peer in contest.peers.items():
                 if name not in SLOW_PEERS:
                     contest.quality(given, peer(given))
+
+
+def test_the_speed_command(capsys):
+    speed(["density", "--scale", "0.002", "--only", "DeLi"])
+    assert "Shapely" in capsys.readouterr().out
 
 
 def test_the_out_of_core_job(tmp_path):
