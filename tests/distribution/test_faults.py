@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,11 @@ def test_a_worker_with_another_version_is_named(client, monkeypatch):
 
 def start(*options):
     command = [sys.executable, "-m", "flatdist", "cluster", "table.zarr", "--out", "run", *options]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    # Tests that run in the background inherit a Ctrl-C that is ignored.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=listen
+    )
 
 
 def wait_for(path, process):

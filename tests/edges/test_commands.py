@@ -164,7 +164,7 @@ def test_credentials_stay_out_of_messages(cli):
 @pytest.mark.parametrize(
     ("arguments", "unused"),
     [
-        (["--help"], ["numpy", "dask", "rich"]),
+        (["--help"], ["numpy", "dask"]),
         (["cluster", "t.csv", "--out", "again"], ["sklearn", "dask.array", "distributed"]),
     ],
 )

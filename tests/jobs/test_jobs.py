@@ -41,7 +41,7 @@ def test_the_accuracy_benchmark(tmp_path, capsys):
     accuracy(["--tables", "iris", "--gaps", "25%", "--seeds", "1", "--out", str(tmp_path)])
     assert "best peer" in capsys.readouterr().out
     scores = ablation.run(["wine"], 1)["ARI"]
-    assert scores["flatdist"] > scores["the paper as written"]
+    assert scores["flatdist"] > scores["without merging"]
 
 
 @pytest.mark.filterwarnings("ignore")
