@@ -9,6 +9,7 @@ import numpy as np
 from flatdist.distribution.scheduler import compute_watched
 from flatdist.distribution.table import Table, constant, reduce, task
 from flatdist.distribution.workspace import Progress
+from flatdist.errors import BadCell
 from flatdist.methods.model import UNDECIDED, Model
 from flatdist.methods.tally import Tally, merge_tallies
 from flatdist.storage.records import Records
@@ -36,16 +37,29 @@ def assign(table: Table, model: Model, most: int, records: Records, progress: Pr
         task("assign", _assign_block, block, int(start), shared, most, records, f"block-{b}")
         for b, (block, start) in enumerate(zip(table.blocks, table.starts, strict=False))
     ]
-    merge = partial(merge_tallies, most)
+    merge = partial(_merge, most)
     tallies = table.batched("assign", merge, tallies)
     total = reduce("tally", merge, tallies)
-    return Pass(compute_watched(total, tallies, partial(progress, "labels")), records)
+    tally = compute_watched(total, tallies, partial(progress, "labels"))
+    if isinstance(tally, BadCell):
+        raise tally
+    return Pass(tally, records)
+
+
+def _merge(most: int, *tallies: Any) -> Tally | BadCell:
+    return next((t for t in tallies if isinstance(t, BadCell)), None) or merge_tallies(
+        most, *tallies
+    )
 
 
 def _assign_block(
     block: Any, first_row: int, model: Model, most: int, records: Records, name: str
-) -> Tally:
-    verdicts = records.keep(name, model.assign, block, first_row)
+) -> Tally | BadCell:
+    """A bad cell is returned, so that the first is reported, and only once no task still writes."""
+    try:
+        verdicts = records.keep(name, model.assign, block, first_row)
+    except BadCell as error:
+        return error
     return Tally.of(block, first_row, verdicts, model, most)
 
 

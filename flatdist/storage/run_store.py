@@ -20,8 +20,6 @@ from flatdist.errors import FlatdistError
 from flatdist.storage.records import Records
 
 FORMAT_VERSION = 1
-#: Marks a store whose job can never finish.
-VOID = "void"
 #: Seconds between an owner's signs of life, and of silence after which it counts as dead.
 HEARTBEAT, PATIENCE = 1.0, 120.0
 
@@ -107,11 +105,6 @@ def bind(records: Records, job: dict[str, Any]) -> None:
     """Make a store this job's, or refuse it if it holds anything else."""
     job = json.loads(json.dumps(job))
     if job_in(records) is None:
-        if records.noted(VOID):
-            for name in records.names():
-                if name.startswith(("round-", "labels-")):
-                    (records / name).clear()
-            records.remove(VOID)
         # A client that was killed within its first write leaves Zarr's draft of it.
         if any(name != "owners" and not fnmatch(name, "zarr*.partial") for name in records.names()):
             raise FlatdistError(
@@ -129,8 +122,10 @@ def bind(records: Records, job: dict[str, Any]) -> None:
 
 
 def release(records: Records) -> None:
-    """Free a store for any job. Tasks that still run may write to it, so the next job clears it."""
-    records.note(VOID, True)
+    """Delete the work of a job that can never finish, which frees the store for any other."""
+    for name in records.names():
+        if name.startswith(("round-", "labels-")):
+            (records / name).clear()
     records.remove("zarr.json")
 
 
