@@ -49,23 +49,23 @@ class Midpoints:
         return Table(tuple(blocks), tuple(length for _, length in self.slots))
 
     @cached_property
-    def _rows(self) -> Any:
-        return self.table.to_array(np.float64, (3 + self.n_dimensions,))
+    def _fields(self) -> Any:
+        return slots.Slot.of(self.table.to_array(np.float64, (3 + self.n_dimensions,)))
 
     @property
     def pairs(self) -> Any:
         """(m, 2): the numbers of the two flats, the lower first."""
-        return self._rows[:, :2].astype(np.int64)
+        return self._fields.pairs
 
     @property
     def distances(self) -> Any:
         """(m,): the distance between them."""
-        return self._rows[:, 2]
+        return self._fields.distances
 
     @property
     def points(self) -> Any:
         """(m, d): their midpoint."""
-        return self._rows[:, 3:]
+        return self._fields.points
 
 
 def _head(records: Records, name: str, length: int) -> np.ndarray:

@@ -26,7 +26,6 @@ MAX_RARE_ROUNDS = 8
 @dataclass(frozen=True)
 class Run:
     model: Model
-    settings: Settings
     #: Rows in each cluster, by label.
     sizes: np.ndarray
     n_outliers: int
@@ -78,7 +77,7 @@ def cluster(
             progress("clusters", model.n_clusters, model.n_clusters)
     verdicts = labelled.verdicts(table, model.names)
     counts = (tally.sizes, tally.n_outliers, tally.n_undecided)
-    return Run(model, settings, *counts, sample, numbers, verdicts)
+    return Run(model, *counts, sample, numbers, verdicts)
 
 
 def _peel(pool: Pool, rounds: Rounds) -> Mixture:

@@ -46,7 +46,7 @@ def mend_file(model: str, table: str, out: str, reading: Reading) -> int:
         triples = zip(stored, source.table.blocks, mended.blocks, strict=True)
         blocks = (task("restore", _restored, *triple, used, decimal) for triple in triples)
         mended = replace(mended, blocks=tuple(blocks))
-    write_table(mended, out, source.delimiter if source.decimal == "," else ",")
+    write_table(mended, out, source.delimiter)
     return mended.n_rows
 
 

@@ -104,9 +104,9 @@ def run_job(job: Job, progress: Progress = quiet) -> dict[str, Any]:
         ids = ids or identifiers(run.model.schema)
         write_table(labelled(source, ids, run.verdicts), f"{folder}/labels.{source.format}")
         portrait = Portrait(run.model, run.sample)
-        clusters = portrait.table(run.sizes, run.n_rows, stability(portrait, run.settings))
+        clusters = portrait.table(run.sizes, run.n_rows, stability(portrait, job.settings))
         notes = {"ids": ids, "missing": job.reading.missing, "named": source.format != "zarr"}
-        saved = model_file.Saved(run.model, run.settings, clusters, notes)
+        saved = model_file.Saved(run.model, job.settings, clusters, notes)
         model_file.save_model(f"{folder}/{model_file.FILE_NAME}", saved)
         summary = _summary(job, run, portrait, clusters)
         with writing(f"{folder}/{REPORT}") as file:

@@ -46,7 +46,7 @@ def unwrap(X: Any) -> Any:
         raise FlatdistError(
             "Complex data not supported. Give real and imaginary parts a column each."
         )
-    if not is_lazy(X) and isinstance(X, np.ndarray) and X.dtype == object:
+    if isinstance(X, np.ndarray) and X.dtype == object:
         X = _floats_if_numbers(X)
     return X
 

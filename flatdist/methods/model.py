@@ -36,7 +36,7 @@ def standardised(block: Any, schema: Schema, scaling: Scaling, first_row: int = 
     rows = scaling.apply(features)
     if rows is None:
         row, feature = np.argwhere(np.isinf(features))[0]
-        column = next(column for _, column, span in schema.used if feature < span.stop)
+        _, column = schema.column_of(feature)
         name = block.index[row] if hasattr(block, "iloc") else first_row + row
         raise BadCell(
             f"Row {name} has an infinity in column {column.name!r}. Give a finite value, or leave "

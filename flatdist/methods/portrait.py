@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from flatdist.methods.columns.schema import Column, Kind, cells_of
+from flatdist.methods.mixture.rows import Rows
 from flatdist.methods.model import Model, standardised
 
 #: A cluster's sentence names at most this many columns, which differ from the other rows by at
@@ -47,9 +48,12 @@ class Portrait:
     @cached_property
     def points(self) -> np.ndarray:
         """The sample's (n, features), with gaps filled."""
-        rows = standardised(self.sample, self.model.schema, self.model.scaling)
-        expected = self.model.expect(rows, with_spread=False)[0]
+        expected = self.model.expect(self._rows, with_spread=False)[0]
         return np.where(np.isnan(self._features), expected, self._features)
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return standardised(self.sample, self.model.schema, self.model.scaling)
 
     @cached_property
     def _features(self) -> np.ndarray:
@@ -118,13 +122,13 @@ class Portrait:
     def oddest_cells(self, rows: np.ndarray) -> list[str]:
         """Name, for each of some rows, the value that lies furthest from its nearest cluster."""
         model = self.model
-        seen = standardised(self.sample, model.schema, model.scaling)[rows]
+        seen = self._rows[rows]
         parts = [model.mixture.components[c] for c in model.mixture.weigh(seen).likeliest]
         found = []
         for row, values, part in zip(rows, seen.flats, parts, strict=True):
             distances = np.nan_to_num(np.square(values - part.centre) / part.variance)
             feature = model.scaling.columns[distances.argmax()]
-            j, column = next((j, c) for j, c, span in model.schema.used if feature < span.stop)
+            j, column = model.schema.column_of(feature)
             found.append(f"{column.name} = {_short(cells_of(self.sample, j).iloc[row])}")
         return found
 

@@ -69,8 +69,7 @@ def read_endpoints(url: str, group: str | None, encoding: str) -> Features:
 
     def write(folder: str, columns: dict[str, np.ndarray]) -> None:
         rows = _extended(source.verbatim(source.names).collect(), columns)
-        delimiter = source.delimiter if source.decimal == "," else ","
-        write_table(Table.whole(rows), f"{folder}/labels.{source.format}", delimiter)
+        write_table(Table.whole(rows), f"{folder}/labels.{source.format}", source.delimiter)
 
     return Features(lines, "metres" if geographic else "units", items, write)
 

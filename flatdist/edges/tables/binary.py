@@ -40,7 +40,7 @@ def read_parquet(files: list[OpenFile], reading: Reading) -> Source:
         return Table(tuple(blocks), tuple(lengths), stored=True)
 
     table = prepared(read(schema.names, exact=False), reading.missing)
-    return Source("parquet", schema.names, table, read, [file.full_name for file in files])
+    return Source("parquet", schema.names, table, read)
 
 
 def _read_groups(fragment: Any, schema: Any, names: list[str], exact: bool) -> pd.DataFrame:
@@ -65,7 +65,7 @@ def read_zarr(url: str, reading: Reading) -> Source:
     def verbatim(wanted: list[str]) -> Table:
         return replace(table, blocks=tuple(task("read", _columns, b, wanted) for b in table.blocks))
 
-    return Source("zarr", names, prepared(table, reading.missing), verbatim, [url])
+    return Source("zarr", names, prepared(table, reading.missing), verbatim)
 
 
 def _columns(block: Any, names: list[str]) -> pd.DataFrame:

@@ -31,7 +31,7 @@ class Source:
     table: Table
     #: Returns blocks of the named columns exactly as they are stored.
     verbatim: Callable[[list[str]], Table]
-    paths: list[str]
+    #: How copies of the rows are written: with commas, unless those are the decimal mark.
     delimiter: str = ","
     decimal: str = "."
 

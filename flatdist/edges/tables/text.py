@@ -47,7 +47,7 @@ def read_text(files: list[OpenFile], reading: Reading) -> Source:
             raise FlatdistError(
                 f"{file.path} has other columns than {files[0].path}. Give files of one table."
             )
-    return _source(pieces, n_bytes, reading, [file.full_name for file in files])
+    return _source(pieces, n_bytes, reading)
 
 
 def read_excel(file: OpenFile, reading: Reading) -> Source:
@@ -64,7 +64,7 @@ def read_excel(file: OpenFile, reading: Reading) -> Source:
     text = io.BytesIO(sheets[name].to_csv(header=False, index=False).encode())
     layout = layout_of(text)
     pieces = [(constant(block), layout) for _, block in _blocks(text)]
-    return _source(pieces, 0, reading, [file.full_name])
+    return _source(pieces, 0, reading)
 
 
 def _recoded(stream: IO[bytes], encoding: str) -> IO[bytes]:
@@ -109,9 +109,7 @@ def _blocks(text: IO[bytes]) -> Iterator[tuple[int, bytes]]:
             return
 
 
-def _source(
-    pieces: list[tuple[Delayed, Layout]], n_bytes: int, reading: Reading, paths: list[str]
-) -> Source:
+def _source(pieces: list[tuple[Delayed, Layout]], n_bytes: int, reading: Reading) -> Source:
     first = pieces[0][1]
     blocks = [task("parse", _typed, *piece, first.names, reading) for piece in pieces]
     small = n_bytes < MEMORY_SHARE * psutil.virtual_memory().total
@@ -121,7 +119,8 @@ def _source(
         return replace(table, blocks=tuple(task("parse", _verbatim, *p, names) for p in pieces))
 
     typed = prepared(table, reading.missing)
-    return Source("csv", first.names, typed, verbatim, paths, first.delimiter, first.decimal)
+    delimiter = first.delimiter if first.decimal == "," else ","
+    return Source("csv", first.names, typed, verbatim, delimiter, first.decimal)
 
 
 def _parse(block: bytes, layout: Layout, names: list[str], nulls: list[str]) -> pa.Table:

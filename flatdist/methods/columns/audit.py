@@ -65,9 +65,10 @@ def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
         for name, column in zip(names, cells, strict=True)
     ]
     counts = [column.count() for column in known]
+    fullest = max(1, *counts)
     schema = Schema(
         tuple(
-            _decide(name, column, count / max(1, *counts), chosen.get(name))
+            _decide(name, column, count / fullest, chosen.get(name))
             for name, column, count in zip(names, known, counts, strict=True)
         )
     )

@@ -138,6 +138,10 @@ class Schema:
     def n_features(self) -> int:
         return self.used[-1][2].stop
 
+    def column_of(self, feature: int) -> tuple[int, Column]:
+        """Return the place and the description of the column that a feature comes from."""
+        return next((j, column) for j, column, span in self.used if feature < span.stop)
+
     @cached_property
     def _numeric(self) -> tuple[list[int], list[int]]:
         """The places of the columns that are numbers, and of their features."""
