@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from flatdist.distribution.collect import find_midpoints
-    from flatdist.edges.scaling.dashboard import Dashboard as Dashboard
+    from flatdist.dashboard.dashboard import Dashboard as Dashboard
     from flatdist.errors import FlatdistError
     from flatdist.estimators.dbscan import DBSCAN
     from flatdist.estimators.deli import DeLi
     from flatdist.estimators.flat_clustering import FlatClustering
+    from flatdist.execution.collect import find_midpoints
     from flatdist.geometry.flats import Flats, midpoints
     from flatdist.geometry.lines import Lines
 
@@ -28,13 +28,13 @@ __all__ = [
 # Each name loads on first use: importing everything costs more than clustering a small table.
 _HOMES = {
     "DBSCAN": "estimators.dbscan",
-    "Dashboard": "edges.scaling.dashboard",
+    "Dashboard": "dashboard.dashboard",
     "DeLi": "estimators.deli",
     "FlatClustering": "estimators.flat_clustering",
     "FlatdistError": "errors",
     "Flats": "geometry.flats",
     "Lines": "geometry.lines",
-    "find_midpoints": "distribution.collect",
+    "find_midpoints": "execution.collect",
     "midpoints": "geometry.flats",
 }
 

@@ -1,6 +1,6 @@
 """`python -m flatdist` is the `flatdist` command."""
 
-from flatdist.edges.cli import main
+from flatdist.cli.app import main
 
 if __name__ == "__main__":
     main()

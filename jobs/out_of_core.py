@@ -17,11 +17,11 @@ import zarr
 from distributed import get_task_stream
 from sklearn.metrics import adjusted_rand_score
 
-from flatdist.distribution.scheduler import compute
-from flatdist.distribution.table import task
-from flatdist.edges.job import Job, run_job
-from flatdist.edges.submit import Place, connected
-from flatdist.methods.blobs import Blobs
+from flatdist.cli.job import Job, run_job
+from flatdist.cli.submit import Place, connected
+from flatdist.dashboard.blobs import Blobs
+from flatdist.execution.scheduler import compute
+from flatdist.execution.table import task
 
 BLOCK_ROWS = 250_000
 BLOBS = Blobs()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
-from flatdist.edges.cli import run
+from flatdist.cli.app import run
 from jobs.synthetic import with_gaps
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 
-from flatdist.distribution.density import cluster_by_density
-from flatdist.distribution.table import Table, is_instance
+from flatdist.density.balls import Balls
 from flatdist.errors import FlatdistError
 from flatdist.estimators.inputs import n_columns, unwrap
-from flatdist.methods.density.balls import Balls
-from flatdist.methods.settings import require_count, require_positive
+from flatdist.execution.density import cluster_by_density
+from flatdist.execution.table import Table, is_instance
+from flatdist.model.settings import require_count, require_positive
 
 
 class DBSCAN(ClusterMixin, BaseEstimator):

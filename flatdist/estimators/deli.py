@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 
-from flatdist.distribution.lines import check_lines, cluster_lines
+from flatdist.density.strokes import propose_alpha
+from flatdist.execution.lines import check_lines, cluster_lines
 from flatdist.geometry.lines import Lines
-from flatdist.methods.strokes import propose_alpha
 
 
 class DeLi(ClusterMixin, BaseEstimator):

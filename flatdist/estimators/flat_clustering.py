@@ -14,19 +14,19 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, check_random_state, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from flatdist.distribution.coordinator import cluster
-from flatdist.distribution.scheduler import computing, locally
-from flatdist.distribution.stability import stability
-from flatdist.distribution.table import Table, is_instance
+from flatdist.columns.audit import audit
+from flatdist.columns.schema import Schema
 from flatdist.errors import FlatdistError
 from flatdist.estimators.inputs import is_lazy, n_columns, unwrap
-from flatdist.methods import mend
-from flatdist.methods.columns.align import Aligned
-from flatdist.methods.columns.audit import audit
-from flatdist.methods.columns.schema import Schema
-from flatdist.methods.model import Model
-from flatdist.methods.portrait import Portrait
-from flatdist.methods.settings import Settings
+from flatdist.execution.coordinator import cluster
+from flatdist.execution.scheduler import computing, locally
+from flatdist.execution.stability import stability
+from flatdist.execution.table import Table, is_instance
+from flatdist.model import mend
+from flatdist.model.align import Aligned
+from flatdist.model.model import Model
+from flatdist.model.portrait import Portrait
+from flatdist.model.settings import Settings
 from flatdist.storage.model_file import Saved, load_model, save_model
 
 

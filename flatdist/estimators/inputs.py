@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from flatdist.distribution.table import is_instance
 from flatdist.errors import FlatdistError
+from flatdist.execution.table import is_instance
 from flatdist.geometry.flats import Flats
 
 

@@ -10,12 +10,12 @@ import fsspec
 import numpy as np
 import pandas as pd
 
+from flatdist.columns.schema import Schema
 from flatdist.errors import FlatdistError, without_secrets
-from flatdist.methods.columns.schema import Schema
-from flatdist.methods.mixture.mixture import Mixture
-from flatdist.methods.model import Model
-from flatdist.methods.settings import Settings
-from flatdist.methods.survey import Scaling
+from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.survey import Scaling
+from flatdist.model.model import Model
+from flatdist.model.settings import Settings
 from flatdist.storage.atomic import writing
 
 FORMAT_VERSION = 1

@@ -16,9 +16,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from flatdist import DeLi, Lines
-from flatdist.edges.lines.features import read_features
-from flatdist.edges.pictures import colour
 from flatdist.geometry.densities import NAMED
+from flatdist.io.features import read_features
+from flatdist.report.pictures import colour
 from jobs.synthetic import convex_lines, doughnut_lines
 
 #: The panels of Figure 1: file, α and cardinality.

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from flatdist.methods.blobs import Blobs
+from flatdist.dashboard.blobs import Blobs
 from jobs.speed.contest import Contest
 from jobs.speed.rows import Given, ari
 

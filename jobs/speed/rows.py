@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
 from flatdist import FlatClustering, Flats, midpoints
-from flatdist.edges.submit import Place, connected
-from flatdist.methods.blobs import Blobs
+from flatdist.cli.submit import Place, connected
+from flatdist.dashboard.blobs import Blobs
 from jobs.accuracy.__main__ import fill_error
 from jobs.accuracy.peers import stepmix
 from jobs.speed.contest import Contest

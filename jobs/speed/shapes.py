@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from flatdist import FlatClustering
-from flatdist.methods.blobs import Blobs
+from flatdist.dashboard.blobs import Blobs
 from jobs.speed.contest import Contest
 from jobs.speed.rows import K_MEANS, Given, ari, ours, table
 from jobs.synthetic import flats_through_balls

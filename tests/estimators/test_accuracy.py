@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_circles, make_moons
 
 from flatdist import FlatClustering
-from flatdist.methods.blobs import Blobs
+from flatdist.dashboard.blobs import Blobs
 from jobs.accuracy.__main__ import agreement, ours, score
 from jobs.accuracy.gaps import hide
 from jobs.accuracy.tables import TUNING

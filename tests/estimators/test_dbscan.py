@@ -43,7 +43,7 @@ def test_exactly_scikit_learn_in_any_parts(seed, d, n_parts, weight_range, on_a_
     if on_a_grid:  # so that many distances are exactly eps
         X, eps = np.rint(X * 2 / eps), 2.0
     weights = weight_range and rng.integers(*weight_range, len(X))
-    with patch("flatdist.distribution.density._count_parts", return_value=n_parts):
+    with patch("flatdist.execution.density._count_parts", return_value=n_parts):
         assert_like_scikit_learn(X, eps, int(rng.integers(1, 9)), weights)
 
 

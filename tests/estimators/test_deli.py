@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import adjusted_rand_score
 
 from flatdist import DeLi, FlatdistError, Lines
+from flatdist.density.strokes import dress
 from flatdist.geometry.tubes import ALPHA, TABLE, distance, enters
-from flatdist.methods.strokes import dress
 from jobs.synthetic import convex_lines, doughnut_lines
 
 VERSIONS = {
@@ -61,7 +61,7 @@ def test_the_index_finds_what_all_pairs_would(seed, d, n_parts, version):
     rng = np.random.default_rng(seed)
     lines = mixed_lines(rng, d)
     parameters = VERSIONS[version](rng, len(lines))
-    with patch("flatdist.distribution.density._count_parts", return_value=n_parts):
+    with patch("flatdist.execution.density._count_parts", return_value=n_parts):
         model = DeLi(cardinality=3, **parameters).fit(lines)
     near = relation(lines, **parameters)
     core = near.sum(axis=1) >= 3

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from flatdist import DBSCAN, FlatClustering, FlatdistError, Flats
-from flatdist.methods.blobs import Blobs
+from flatdist.dashboard.blobs import Blobs
 from jobs.synthetic import flats_through_balls
 
 X = Blobs(6, 3).rows(600)

@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from flatdist import FlatdistError, Lines
+from flatdist.density.strokes import dress
 from flatdist.geometry.densities import NAMED
 from flatdist.geometry.profiles import tabulate
 from flatdist.geometry.tubes import ALPHA, distance, enters
-from flatdist.methods.strokes import dress
 
 DENSITIES = {name: make() for name, make in NAMED.items()} | {
     "narrow": stats.norm(0.37, 2e-3),

@@ -1,0 +1,226 @@
+"""The `flatdist` command. Each subcommand imports what it needs, so that --help is quick."""
+
+import gc
+import sys
+import warnings
+from io import TextIOWrapper
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import flatdist
+from flatdist.cli.console import print_summary, progress_bar, say
+from flatdist.errors import FlatdistError, without_secrets
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+Names = list[str] | None
+TablePath = Annotated[
+    str, Argument(metavar="TABLE", help="CSV, TSV, Parquet, Excel or Zarr: a path, glob or URL.")
+]
+Folder = Annotated[str, Option("--out", metavar="DIR", help="Folder for the results.")]
+RunPath = Annotated[str, Argument(metavar="DIR", help="A run's folder, or a saved model.")]
+NewFile = Annotated[str, Option("--out", metavar="FILE", help="A new .csv, .parquet or .zarr.")]
+Ids = Annotated[Names, Option("--id", metavar="COL", help="Copy this column beside the labels.")]
+Missing = Annotated[Names, Option(metavar="CODE", help="Another code for missing, such as -999.")]
+Encoding = Annotated[str, Option(help="The encoding of a text file.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
+Scheduler = Annotated[str, Option(help="threads, processes, or a Dask scheduler's address.")]
+Workers = Annotated[int | None, Option(min=1, help="Local threads or processes.  [default: all]")]
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Cluster data with missing values, and lines in space."""
+    if version or context.invoked_subcommand is None:
+        print(f"flatdist {flatdist.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+@app.command()
+def cluster(
+    table: TablePath,
+    out: Folder,
+    ignore: Annotated[Names, Option(metavar="COL", help="Leave this column out.")] = None,
+    ids: Ids = None,
+    kind: Annotated[
+        Names,
+        Option(
+            metavar="COL=KIND",
+            help="Override the audit: measurement, skewed, ordinal, category, identifier or date.",
+        ),
+    ] = None,
+    missing: Missing = None,
+    n_clusters: Annotated[int | None, Option(help="[default: from the data]")] = None,
+    min_cluster_size: Annotated[float | None, Option(help="Rows, or a share of them.")] = None,
+    radius: Annotated[
+        float | None, Option(help="The distance within which pairs are close.")
+    ] = None,
+    tau: Annotated[int | None, Option(help="Midpoints to collect in a round.")] = None,
+    stage: Annotated[str, Option(help="dbscan or deli.")] = "dbscan",
+    seed: Annotated[int, Option(help="The same seed gives the same labels.")] = 0,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    scheduler: Scheduler = "threads",
+    workers: Workers = None,
+) -> None:
+    """Cluster a table's rows. Run it again to resume."""
+    from flatdist.cli.job import Job, run_job
+    from flatdist.execution.scheduler import using
+    from flatdist.io.source import Reading
+    from flatdist.model.settings import Settings
+
+    if wrong := [entry for entry in kind or () if "=" not in entry]:
+        raise FlatdistError(f"--kind {wrong[0]} names no kind. Write it as --kind zip=category.")
+    kinds = {name: own.lower() for name, _, own in (entry.rpartition("=") for entry in kind or ())}
+    settings = Settings(n_clusters, radius, tau, min_cluster_size, stage, seed)
+    job = Job(
+        table,
+        out,
+        settings,
+        Reading(missing or (), encoding, sheet),
+        ids or (),
+        ignore or (),
+        kinds,
+    )
+    with using(scheduler, workers), progress_bar() as progress:
+        summary = run_job(job, progress)
+    print_summary(summary, without_secrets(out))
+
+
+@app.command()
+def predict(
+    run: RunPath,
+    table: TablePath,
+    out: NewFile,
+    ids: Ids = None,
+    missing: Missing = None,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    scheduler: Scheduler = "threads",
+    workers: Workers = None,
+) -> None:
+    """Label a new table's rows with a saved model."""
+    from flatdist.cli.apply import predict_file
+    from flatdist.execution.scheduler import using
+    from flatdist.io.source import Reading
+
+    with using(scheduler, workers), progress_bar() as progress:
+        progress("labels", 0, 0)
+        n_rows = predict_file(run, table, out, Reading(missing or (), encoding, sheet), ids or [])
+    say(f"Labelled {n_rows:,} rows in {without_secrets(out)}")
+
+
+@app.command()
+def mend(
+    run: RunPath,
+    table: TablePath,
+    out: NewFile,
+    missing: Missing = None,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    scheduler: Scheduler = "threads",
+    workers: Workers = None,
+) -> None:
+    """Fill a table's gaps with a saved model."""
+    from flatdist.cli.apply import mend_file
+    from flatdist.execution.scheduler import using
+    from flatdist.io.source import Reading
+
+    with using(scheduler, workers), progress_bar() as progress:
+        progress("mending", 0, 0)
+        n_rows = mend_file(run, table, out, Reading(missing or (), encoding, sheet))
+    say(f"Mended {n_rows:,} rows in {without_secrets(out)}")
+
+
+@app.command()
+def lines(
+    file: Annotated[str, Argument(help="Endpoints in CSV or Parquet, or a GIS file of lines.")],
+    out: Folder,
+    alpha: Annotated[
+        float | None,
+        Option(help="Closer lines are neighbours: metres on a map.  [default: proposed]"),
+    ] = None,
+    cardinality: Annotated[int, Option(help="Neighbours that make a line core.")] = 5,
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Rows that agree here are one polyline.")
+    ] = None,
+    layer: Annotated[str | None, Option(help="The layer of a GeoPackage.")] = None,
+    encoding: Encoding = "utf-8",
+    scheduler: Scheduler = "threads",
+    workers: Workers = None,
+) -> None:
+    """Cluster segments or polylines with DeLi, and draw a map."""
+    from flatdist.cli.lines import cluster_file
+    from flatdist.execution.scheduler import using
+
+    with using(scheduler, workers), progress_bar() as progress:
+        progress("lines", 0, 0)
+        found = cluster_file(file, out, alpha, cardinality, group, layer, encoding)
+    if alpha is None:
+        say(f"Proposed alpha: {found['alpha']:g} {found['units']}. Set your own with --alpha.")
+    say("{n_clusters:,} clusters in {n_rows:,} lines; {n_outliers:,} in none.".format(**found))
+    say(f"Labels and map.html are in {without_secrets(out)}")
+
+
+@app.command()
+def submit(file: Annotated[str, Argument(metavar="JOB.toml", help="The job file.")]) -> None:
+    """Run a job file on its cluster. Run it again to resume."""
+    from flatdist.cli.job import run_job
+    from flatdist.cli.submit import connected, read_job
+
+    job, place = read_job(file)
+    with connected(place), progress_bar() as progress:
+        summary = run_job(job, progress)
+    print_summary(summary, without_secrets(job.output))
+
+
+@app.command()
+def status(
+    run: Annotated[str, Argument(metavar="DIR", help="A run's folder or job file.")],
+) -> None:
+    """Say how far a running, finished or dead job has come."""
+    from flatdist.cli.submit import describe_status
+
+    say(describe_status(run))
+
+
+def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"warning: {without_secrets(str(message))}", error=True)
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit status. An error is one line."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _warn
+        try:
+            return app(arguments, prog_name="flatdist", standalone_mode=False) or 0
+        except (KeyboardInterrupt, typer.Abort):
+            return 130
+        except FlatdistError as error:
+            code, message = 1, str(error)
+        except Exception as error:
+            if hasattr(error, "format_message"):
+                code, message = 2, f"{error.format_message()} See flatdist --help."
+            elif sys.flags.dev_mode:
+                raise
+            else:
+                code = 1
+                message = f"{type(error).__name__}: {error}. Set PYTHONDEVMODE=1 for the traceback."
+    say(f"error: {without_secrets(message)}", error=True)
+    return code
+
+
+def main() -> None:
+    """The entry point."""
+    # Importing the libraries makes a million objects that live for good. Scanning them is waste.
+    gc.set_threshold(200_000)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # any column name prints on any terminal
+    code = run()
+    gc.freeze()
+    sys.exit(code)

@@ -1,0 +1,158 @@
+"""Cluster a table from a file into a folder: what `flatdist cluster` and `flatdist submit` do."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import fsspec
+import numpy as np
+import pandas as pd
+
+import flatdist
+from flatdist.columns.audit import audit
+from flatdist.columns.schema import Kind, Schema
+from flatdist.errors import FlatdistError, without_secrets
+from flatdist.execution.coordinator import Run, cluster
+from flatdist.execution.stability import stability
+from flatdist.execution.table import Table, task
+from flatdist.execution.workspace import Progress, quiet
+from flatdist.io.readers import open_source
+from flatdist.io.source import Reading, Source
+from flatdist.io.writers import write_table
+from flatdist.model.portrait import Portrait
+from flatdist.model.settings import Settings
+from flatdist.report.clusters import render_report
+from flatdist.storage import model_file
+from flatdist.storage.atomic import writing
+from flatdist.storage.records import Records, open_store
+from flatdist.storage.run_store import job_in, owning
+
+STORE, SUMMARY, REPORT = "run.zarr", "summary.json", "report.html"
+_RESULTS = (SUMMARY, REPORT, model_file.FILE_NAME, "labels.csv", "labels.parquet", "labels.zarr")
+
+
+@dataclass(frozen=True)
+class Job:
+    input: str
+    output: str
+    settings: Settings = field(default_factory=Settings)
+    reading: Reading = field(default_factory=Reading)
+    ids: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    kinds: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def command(self) -> str:
+        """The command line that repeats the job."""
+        options = [(name.replace("_", "-"), value) for name, value in asdict(self.settings).items()]
+        options += [("id", name) for name in self.ids] + [("ignore", n) for n in self.ignore]
+        options += [("kind", f"{name}={kind}") for name, kind in self.kinds.items()]
+        options += [("missing", code) for code in self.reading.missing]
+        options += [("encoding", self.reading.encoding), ("sheet", self.reading.sheet)]
+        words = [f"--{name}={value}" for name, value in options if value is not None]
+        places = [without_secrets(self.input), f"--out={without_secrets(self.output)}"]
+        return shlex.join(["flatdist", "cluster", *places, *words])
+
+
+def store_of(output: str) -> Records:
+    """Open the run store in an output folder."""
+    return Records(open_store(f"{output.rstrip('/')}/{STORE}"))
+
+
+def holds_run(output: str) -> bool:
+    """Tell whether an output folder has a job's store. Opening one would create the folder."""
+    files, path = fsspec.url_to_fs(output)
+    return files.exists(f"{path}/{STORE}/zarr.json") and job_in(store_of(output)) is not None
+
+
+def refuse_results(output: str, names: Sequence[str]) -> None:
+    """Refuse an output folder that holds any of these files, or is a file."""
+    files, path = fsspec.url_to_fs(output)
+    taken = [name for name in names if files.exists(f"{path}/{name}")]
+    if taken or files.isfile(path):
+        what = f"already holds {taken[0]}" if taken else "is a file"
+        raise FlatdistError(f"{output} {what}. Give a new folder with --out.")
+
+
+def resolve(names: Sequence[str], columns: list[str]) -> list[str]:
+    """Spell the names that the user typed as the table does, whatever their letter case."""
+    folded = {column.casefold(): column for column in columns}
+    return [n if n in columns else folded.get(n.strip().casefold(), n) for n in names]
+
+
+def run_job(job: Job, progress: Progress = quiet) -> dict[str, Any]:
+    """Cluster, write every result, and return the summary. The same job again resumes."""
+    records, folder = store_of(job.output), job.output.rstrip("/")
+    if not holds_run(job.output):
+        refuse_results(job.output, _RESULTS)
+    progress("reading", 0, 1)
+    source = open_source(job.input, replace(job.reading, text=job.ids))
+    ids = resolve(job.ids, source.names)
+    kinds = dict(zip(resolve(list(job.kinds), source.names), job.kinds.values(), strict=True))
+    kinds |= dict.fromkeys(resolve(job.ignore, source.names), Kind.IGNORED)
+    describe = partial(audit, kinds=kinds | dict.fromkeys(ids, Kind.IDENTIFIER))
+    run = cluster(
+        source.table, (len(source.names),), job.settings, records.store, describe, progress
+    )
+
+    with owning(records) as turn:
+        turn("writing", 0, 1)
+        progress("writing", 0, 1)
+        ids = ids or identifiers(run.model.schema)
+        write_table(labelled(source, ids, run.verdicts), f"{folder}/labels.{source.format}")
+        portrait = Portrait(run.model, run.sample)
+        clusters = portrait.table(run.sizes, run.n_rows, stability(portrait, job.settings))
+        notes = {"ids": ids, "missing": job.reading.missing, "named": source.format != "zarr"}
+        saved = model_file.Saved(run.model, job.settings, clusters, notes)
+        model_file.save_model(f"{folder}/{model_file.FILE_NAME}", saved)
+        summary = _summary(job, run, portrait, clusters)
+        with writing(f"{folder}/{REPORT}") as file:
+            file.write(render_report(summary, portrait, run.sample_rows, ids).encode())
+        with writing(f"{folder}/{SUMMARY}") as file:  # last, so that it marks a finished run
+            file.write(json.dumps(summary, indent=1).encode())
+        turn("writing", 1, 1)
+    return summary
+
+
+def identifiers(schema: Schema) -> list[str]:
+    return [column.name for column in schema.columns if column.kind == Kind.IDENTIFIER]
+
+
+def labelled(source: Source, ids: list[str], verdicts: Table) -> Table:
+    """Put each row's cluster and confidence beside its ID columns."""
+    keys = source.verbatim(ids).blocks if ids else [None] * len(verdicts.blocks)
+    pairs = zip(keys, verdicts.blocks, strict=True)
+    return replace(verdicts, blocks=tuple(task("label-rows", _beside, *pair) for pair in pairs))
+
+
+def _beside(keys: pd.DataFrame | None, verdicts: np.ndarray) -> pd.DataFrame:
+    own = {"cluster": verdicts[:, 0].astype(np.int32), "confidence": verdicts[:, 1].round(4)}
+    if keys is None:
+        return pd.DataFrame(own)
+    return keys.rename(columns={name: f"{name} (input)" for name in own}).assign(**own)
+
+
+def _summary(job: Job, run: Run, portrait: Portrait, clusters: pd.DataFrame) -> dict[str, Any]:
+    overview = json.loads(clusters.iloc[:, :4].reset_index().to_json(orient="records"))
+    for entry in overview:
+        traits = portrait.traits.items()
+        entry["typical"] = {name: own[entry["cluster"]].typical for name, own in traits}
+    return {
+        "flatdist": flatdist.__version__,
+        "input": without_secrets(job.input),
+        "n_rows": run.n_rows,
+        "n_clusters": run.model.n_clusters,
+        "n_outliers": run.n_outliers,
+        "n_undecided": run.n_undecided,
+        "clusters": overview,
+        "columns_whose_gaps_follow_clusters": portrait.tracked_gaps(),
+        "columns": [
+            {"name": c.name, "kind": c.kind, "reason": c.reason, "suspect_codes": c.suspects}
+            for c in run.model.schema.columns
+        ],
+        "settings": asdict(job.settings),
+        "command": job.command,
+    }

@@ -1,0 +1,257 @@
+"""Decide from a sample what each column is."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from flatdist.columns.cells import (
+    NUMERIC_SHARE,
+    as_numbers,
+    as_text,
+    is_numeric,
+    read_numbers,
+)
+from flatdist.columns.schema import NUMERIC, Column, Kind, Schema, cells_of, gaps_of
+from flatdist.errors import FlatdistError
+
+#: The most columns that a table may have, and the most features once categories are spread out.
+MAX_COLUMNS = 50_000
+#: Whole numbers with at most this many values are an ordinal.
+MAX_ORDINAL_LEVELS = 12
+#: A category keeps this many of its commonest levels. The others count as gaps.
+MAX_LEVELS = 30
+#: Text with more distinct values than this share of its rows names the rows.
+IDENTIFIER_SHARE = 0.5
+#: A column is nearly empty below this share of known cells, relative to the fullest column.
+NEARLY_EMPTY_SHARE = 0.1
+#: Among few distinct numbers, words beyond this count and share are levels, such as "7 or more".
+MAX_STRAYS, STRAY_SHARE = 5, 0.005
+#: Fewer known values than this say nothing of a column's skew or of its order.
+MIN_VALUES = 20
+
+_KEY = re.compile(
+    r"(.* )?(id|identifier|uuid|seqn)|id .*|row ?(names?|number)?|index( level \d)?|unnamed 0|"
+)
+_NUMBERING = re.compile(r".* (number|num|no|nr|key|code)|no|nr|key|code|zip")
+_CALENDAR = re.compile(r"(.* )?(date|timestamp)|(date|year|month|day|weekday|hour|minute)")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d:?(\d\d)?)?"
+_DAY = (
+    rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}-\d\d"
+    rf"|([a-z]+,? )?\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
+    rf"|([a-z]+,? )?{_MONTH}[- ](\d\d?(st|nd|rd|th)?,? )?\d{{2,4}}"
+)
+_DATE = rf"({_DAY})([ t]{_CLOCK})?|{_CLOCK}"
+_CODE = re.compile(r"-?([789])\1+|-1|-9")
+
+
+def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
+    """Describe each column of an array or DataFrame. `kinds` overrides decisions by name."""
+    if sample.shape[1] > MAX_COLUMNS:
+        raise too_wide(sample.shape[1])
+    names = [str(name) for name in getattr(sample, "columns", range(sample.shape[1]))]
+    chosen = _check_kinds(kinds or {}, names)
+    cells = [cells_of(sample, j) for j in range(len(names))]
+    for name, column in zip(names, cells, strict=True):
+        if _is_nested(column):
+            chosen[name] = Kind.IGNORED
+    known = [
+        column
+        if _is_float(column) or chosen.get(name) == Kind.IGNORED
+        else column[~gaps_of(column)]
+        for name, column in zip(names, cells, strict=True)
+    ]
+    counts = [column.count() for column in known]
+    fullest = max(1, *counts)
+    schema = Schema(
+        tuple(
+            _decide(name, column, count / fullest, chosen.get(name))
+            for name, column, count in zip(names, known, counts, strict=True)
+        )
+    )
+    if not schema.used:
+        found = ", ".join(f"{c.name!r} is {c.kind}" for c in schema.columns[:5])
+        raise FlatdistError(
+            f"No column can tell rows apart: {found}. Give at least one measurement or category "
+            "that varies."
+        )
+    if schema.n_features > MAX_COLUMNS:
+        raise too_wide(schema.n_features)
+    return schema
+
+
+def too_wide(n_columns: int) -> FlatdistError:
+    return FlatdistError(
+        f"The table has {n_columns:,} columns or category levels, and the limit is "
+        f"{MAX_COLUMNS:,}. Keep those that matter, or check that rows and columns are not swapped."
+    )
+
+
+def _is_nested(cells: pd.Series) -> bool:
+    return cells.dtype == object and not cells.map(pd.api.types.is_hashable).all()
+
+
+def _is_float(cells: pd.Series) -> bool:
+    return isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "f"
+
+
+def _check_kinds(kinds: Mapping[Any, str], names: list[str]) -> dict[str, Kind]:
+    for name, kind in kinds.items():
+        if str(name) not in names:
+            shown = ", ".join(map(repr, names[:30]))
+            raise FlatdistError(f"There is no column {name!r}. The columns are {shown}.")
+        if kind not in list(Kind):
+            raise FlatdistError(f"{kind!r} is no kind of column. Use one of {', '.join(Kind)}.")
+    return {str(name): Kind(kind) for name, kind in kinds.items()}
+
+
+def _words(name: str) -> str:
+    """Spell 'patientID' and 'Patient_Id' as 'patient id'."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+def _decide(name: str, cells: pd.Series, fullness: float, chosen: Kind | None) -> Column:
+    if chosen is not None and chosen not in (*NUMERIC, Kind.CATEGORY):
+        return Column(name, chosen, "as you asked")
+    if not fullness:
+        return Column(name, Kind.NEARLY_EMPTY, "has no values")
+    if chosen == Kind.CATEGORY:
+        return _category(name, cells, "as you asked")
+    if chosen is not None:
+        values = _sorted(as_numbers(cells))
+        return Column(name, chosen, "as you asked", (), *_log_scale(values))
+    column = _by_content(name, cells)
+    if column.width and fullness < NEARLY_EMPTY_SHARE:
+        usual = column.levels[0] if column.levels else float(np.nanmedian(as_numbers(cells)))
+        return Column(name, Kind.NEARLY_EMPTY, f"only {fullness:.0%} filled", usual=usual)
+    return column
+
+
+def _by_content(name: str, cells: pd.Series) -> Column:
+    if cells.dtype.kind in "mM" or isinstance(cells.dtype, pd.PeriodDtype):
+        return Column(name, Kind.DATE, "holds dates or times")
+    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered and cells.nunique() > 1:
+        levels = as_text(cells.cat.categories.to_series())[1]
+        return Column(name, Kind.ORDINAL, f"{len(levels)} ordered levels", tuple(levels))
+    if cells.dtype.kind == "b" or isinstance(cells.dtype, pd.CategoricalDtype):
+        return _text(name, cells)
+    values, stray = read_numbers(cells)
+    if is_numeric(cells):
+        return _numbers(name, values)
+    if stray.mean() > 1 - NUMERIC_SHARE and stray.sum() > min(1, len(cells) // 2):
+        return _text(name, cells)
+    texts = as_text(cells)[1]
+    if stray.sum() > max(MAX_STRAYS, STRAY_SHARE * len(cells)) and len(texts) <= MAX_LEVELS:
+        return _text(name, cells)
+    if texts.str.fullmatch(r"0\d+").any() and texts.str.len().nunique() == 1:
+        return Column(name, Kind.IDENTIFIER, "codes with leading zeros")
+    column = _numbers(name, values)
+    if column.kind in (*NUMERIC, Kind.CONSTANT):
+        as_numbers(cells)
+    return column
+
+
+def _text(name: str, cells: pd.Series) -> Column:
+    codes, texts = as_text(cells)
+    if texts.str.fullmatch(_DATE, case=False).to_numpy()[codes].mean() > NUMERIC_SHARE:
+        return Column(name, Kind.DATE, "reads as dates or times")
+    if len(texts) > max(IDENTIFIER_SHARE * len(cells), 2):
+        return Column(name, Kind.IDENTIFIER, "text that differs in most rows")
+    if _KEY.fullmatch(_words(name)):
+        return Column(name, Kind.IDENTIFIER, "named like an identifier")
+    if np.sort(np.bincount(codes))[-MAX_LEVELS:].sum() < IDENTIFIER_SHARE * len(cells):
+        return Column(name, Kind.IDENTIFIER, f"{len(texts):,} different texts, none of them common")
+    return _category(name, cells, None)
+
+
+def _category(name: str, cells: pd.Series, reason: str | None) -> Column:
+    codes, texts = as_text(cells)
+    spellings = texts.iloc[codes[codes >= 0]].value_counts().sort_index()
+    groups = spellings.groupby(spellings.index.str.casefold())
+    levels = tuple(groups.idxmax().iloc[np.argsort(-groups.sum().to_numpy(), kind="stable")])
+    if len(levels) == 1:
+        return Column(name, Kind.CONSTANT, f"always {levels[0][:40]!r}", usual=levels[0])
+    kept = f", of which the {MAX_LEVELS} commonest count" if len(levels) > MAX_LEVELS else ""
+    return Column(name, Kind.CATEGORY, reason or f"{len(levels)} levels{kept}", levels[:MAX_LEVELS])
+
+
+def _sorted(values: np.ndarray) -> np.ndarray:
+    return np.sort(values[np.isfinite(values)])
+
+
+def _numbers(name: str, values: np.ndarray) -> Column:
+    if np.isinf(values).any():
+        return Column(name, Kind.MEASUREMENT, "numbers")  # which the first pass refuses, by row
+    ordered = _sorted(values)
+    n_distinct = 1 + int(np.count_nonzero(np.diff(ordered)))
+    if n_distinct == 1:
+        return Column(name, Kind.CONSTANT, f"always {ordered[0]:g}", usual=float(ordered[0]))
+    whole = bool((ordered == np.rint(ordered)).all())
+    if whole and (role := _role(_words(name), values, ordered, n_distinct)):
+        return Column(name, *role)
+    suspects = _suspects(ordered)
+    if whole and n_distinct <= MAX_ORDINAL_LEVELS:
+        reason = f"{n_distinct} whole numbers from {ordered[0]:g} to {ordered[-1]:g}"
+        return Column(name, Kind.ORDINAL, reason, suspects=suspects)
+    if n_distinct > MIN_VALUES and _is_skewed(ordered):
+        reason = "has a long upper tail, so it is compared on a log scale"
+        return Column(name, Kind.SKEWED, reason, (), *_log_scale(ordered), suspects=suspects)
+    reason = f"numbers from {ordered[0]:.4g} to {ordered[-1]:.4g}"
+    return Column(name, Kind.MEASUREMENT, reason, suspects=suspects)
+
+
+def _role(
+    words: str, values: np.ndarray, ordered: np.ndarray, n_distinct: int
+) -> tuple[Kind, str] | None:
+    """Tell whether whole numbers name or date their rows, rather than measure them."""
+    n, span = len(ordered), ordered[-1] - ordered[0]
+    if _KEY.fullmatch(words) or (_NUMBERING.fullmatch(words) and n_distinct > MAX_LEVELS):
+        return Kind.IDENTIFIER, "named like an identifier"
+    if _CALENDAR.fullmatch(words) or ("year" in words and 1800 < ordered[0] < ordered[-1] < 2200):
+        return Kind.DATE, "named like a part of a date"
+    if n_distinct == n >= MIN_VALUES:
+        steps = np.diff(values[~np.isnan(values)])
+        even = 0.4 < (ordered[3 * n // 4] - ordered[n // 4]) / span < 0.6
+        if span == n - 1 or (even and ((steps > 0).all() or (steps < 0).all())):
+            return Kind.IDENTIFIER, "numbers the rows"
+    return None
+
+
+def _quantiles(ordered: np.ndarray, *shares: float) -> np.ndarray:
+    return ordered[np.rint(np.multiply(shares, len(ordered) - 1)).astype(int)]
+
+
+def _is_skewed(ordered: np.ndarray) -> bool:
+    """Ask for a tail that keeps stretching, which a small cluster above the rest does not give."""
+    shares = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+    bottom, low, lower, middle, upper, high, top = _quantiles(ordered, *shares)
+    return bool(
+        high - middle > 2 * (middle - low)
+        and upper - middle > 1.2 * (middle - lower)
+        and top - high > max(0.2 * (high - middle), 2.5 * (low - bottom))
+    )
+
+
+def _log_scale(ordered: np.ndarray) -> tuple[float, float]:
+    """Return the origin and the knee of the logarithm that evens out the two tails."""
+    low, middle, high = _quantiles(ordered, 0.05, 0.5, 0.95)
+    span = high - low or np.ptp(ordered) or 1.0
+    start = (middle - low) ** 2 / max(high + low - 2 * middle, 0.1 * span)
+    # Values below the origin would be torn in two by the knee.
+    start = max(start, 0.02 * span, low - _quantiles(ordered, 0.002)[0])
+    return float(low - start), float(start / 2)
+
+
+def _suspects(ordered: np.ndarray) -> tuple[float, ...]:
+    """Return the ends of a column that look like codes, such as −999, and stand far off."""
+    found = []
+    for end in (ordered[0], ordered[-1]):
+        if _CODE.fullmatch(f"{end:g}"):
+            rest = ordered[ordered != end]
+            gap = max(rest[0] - end, end - rest[-1])
+            if len(rest) >= MIN_VALUES and (gap > np.ptp(rest) / 2 > 0 or end < 0 <= rest[0] - 2):
+                found.append(float(end))
+    return tuple(found)

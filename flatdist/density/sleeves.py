@@ -1,0 +1,306 @@
+"""DeLi's neighbour test: a line's neighbours are those that reach into its tube."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from flatdist.density import tree
+from flatdist.density.forest import find, union
+from flatdist.density.neighbourhood import Boxes
+from flatdist.density.partition import WIDE
+from flatdist.density.tree import bound
+from flatdist.geometry.jit import exact_kernel
+from flatdist.geometry.profiles import HUGE, Profiles
+from flatdist.geometry.tubes import (
+    ALPHA,
+    HIGH,
+    LOW,
+    ORIGIN,
+    REACH,
+    ROUNDING,
+    TABLE,
+    distance,
+    enters,
+)
+
+LEAF_SIZE = 8
+#: A subtree is checked for being linked already if the reach is over this share of its width.
+CROWDED = 0.5
+_COUNT, _LINK, _CLAIM = range(3)
+_MIXED = -2
+
+
+@dataclass(frozen=True)
+class Strokes:
+    """Items that are each a run of lines, as `geometry.tubes` writes them."""
+
+    lines: np.ndarray
+    #: Item i has the lines from `starts[i]` to `starts[i + 1]`.
+    starts: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, items: np.ndarray) -> Strokes:
+        if len(self.lines) == len(self):
+            return Strokes(self.lines.take(items, axis=0), np.arange(len(items) + 1))
+        counts = np.diff(self.starts)[items]
+        starts = np.append(0, counts.cumsum())
+        rows = np.arange(starts[-1]) + (self.starts[items] - starts[:-1]).repeat(counts)
+        return Strokes(self.lines.take(rows, axis=0), starts)
+
+
+class Index(NamedTuple):
+    """Lines in the order of a tree. The last axis of each box is its tubes' reach."""
+
+    lines: np.ndarray
+    owners: np.ndarray
+    #: Item i has the lines `members[starts[i] : starts[i + 1]]`.
+    starts: np.ndarray
+    members: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    tree: tree.Tree
+    leaves: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sleeves:
+    """Items are `Strokes`. A border item joins the cluster of the nearest core that reaches it."""
+
+    profiles: Profiles
+    symmetric: bool
+
+    def boxes(self, items: Strokes) -> Boxes:
+        low, high = _boxes(items.lines)
+        if len(items) < len(low):
+            low, high = bound(low, high, items.starts, 0)
+        return Boxes(*map(np.ascontiguousarray, (low[:, :-1], high[:, :-1], high[:, -1])))
+
+    def join(self, blocks: Sequence[Strokes]) -> Strokes:
+        counts = np.concatenate([[0], *(np.diff(block.starts) for block in blocks)])
+        return Strokes(np.concatenate([block.lines for block in blocks]), counts.cumsum())
+
+    def index(self, items: Strokes) -> tuple[Index, np.ndarray]:
+        low, high = _boxes(items.lines)
+        centres, spans = _centres(low, high)
+        # Long lines go last, or each would stretch the boxes of the short ones around its centre.
+        long = (spans > WIDE * np.median(spans[:: 1 + len(spans) // 1024])) | (spans > HUGE)
+        order = np.concatenate(
+            [
+                rows[tree.spatial_order(centres.take(rows, axis=0), LEAF_SIZE)]
+                for rows in (np.flatnonzero(~long), np.flatnonzero(long))
+            ]
+        )
+        lines, low, high = (values.take(order, axis=0) for values in (items.lines, low, high))
+        built = tree.build(low, high, LEAF_SIZE)
+        boxes = (low, high, built, np.arange(len(built.starts) - 1).repeat(np.diff(built.starts)))
+        if len(items) == len(lines):
+            places = np.arange(len(lines))
+            return Index(lines, places, items.starts, places, *boxes), order
+        owners = np.arange(len(items)).repeat(np.diff(items.starts))[order]
+        return Index(lines, owners, items.starts, np.argsort(order), *boxes), np.arange(len(items))
+
+    def _search(self, mode: int, a: Index, b: Index, *state: np.ndarray) -> None:
+        _search(mode, a, b, a is b, self.symmetric, self.profiles, *state)
+
+    def count(self, a: Index, b: Index, need: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        sums, none = np.zeros((len(need), 1)), np.empty(0, np.int64)
+        self._search(_COUNT, a, b, np.where(need > 0, 0, -1), none, none, sums, need)
+        return sums[:, 0]
+
+    def link(
+        self, a: Index, b: Index, nodes_a: np.ndarray, nodes_b: np.ndarray, parent: np.ndarray
+    ) -> None:
+        self._search(_LINK, a, b, nodes_a, nodes_b, parent, np.empty((0, 0)), np.empty(0))
+
+    def claim(
+        self, a: Index, b: Index, wanted: np.ndarray, labels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        claims, costs = np.full(len(wanted), -1), np.full((len(wanted), 2), np.inf)
+        self._search(_CLAIM, a, b, np.where(wanted, 0, -1), labels, claims, costs, np.empty(0))
+        return claims, costs
+
+
+@exact_kernel
+def _boxes(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    d = (lines.shape[1] - ORIGIN) // 2
+    low, high = np.empty((len(lines), d + 1)), np.empty((len(lines), d + 1))
+    for i in range(len(lines)):
+        size = 0.0
+        for k in range(d):
+            origin, step = lines[i, ORIGIN + k], lines[i, ORIGIN + d + k]
+            one, other = origin + lines[i, LOW] * step, origin + lines[i, HIGH] * step
+            low[i, k], high[i, k] = min(one, other), max(one, other)
+            size = max(size, abs(origin))
+        low[i, d] = high[i, d] = lines[i, REACH] * (1 + 1e-9) + 1e-14 * size
+    return low, high
+
+
+@exact_kernel
+def _centres(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n, d = len(low), low.shape[1] - 1
+    centres, spans = np.empty((n, d)), np.zeros(n)
+    for i in range(n):
+        for k in range(d):
+            centres[i, k] = low[i, k] / 2 + high[i, k] / 2
+            spans[i] = max(spans[i], high[i, k] - low[i, k] + high[i, d])
+    return centres, spans
+
+
+@exact_kernel
+def _apart(
+    low: np.ndarray,
+    high: np.ndarray,
+    i: int,
+    lows: np.ndarray,
+    highs: np.ndarray,
+    j: int,
+    reach: float,
+) -> bool:
+    apart = False
+    for k in range(low.shape[1] - 1):
+        apart |= max(low[i, k] - highs[j, k], lows[j, k] - high[i, k]) > reach
+    return apart
+
+
+@exact_kernel
+def _misses(
+    lines: np.ndarray, i: int, lows: np.ndarray, highs: np.ndarray, j: int, reach: float
+) -> bool:
+    """Tell whether a line passes a box by, which its own box cannot say if it is long."""
+    d, first, last = lows.shape[1] - 1, lines[i, LOW], lines[i, HIGH]
+    for k in range(d):
+        origin, step = lines[i, ORIGIN + k], lines[i, ORIGIN + d + k]
+        if step:
+            one, other = (lows[j, k] - reach - origin) / step, (highs[j, k] + reach - origin) / step
+            first, last = max(first, min(one, other)), min(last, max(one, other))
+    return first > last + 1e-9 * abs(last)
+
+
+@exact_kernel
+def _fingerprint(lines: np.ndarray, j: int) -> float:
+    """Break ties between cores by where they lie, so that the order of the input cannot."""
+    total = 0.0
+    for k in range(ORIGIN, lines.shape[1]):
+        total += lines[j, k] * np.sqrt(k + 0.1)
+    return total
+
+
+@exact_kernel
+def _one_set(
+    sets: np.ndarray,
+    node: int,
+    leaves: np.ndarray,
+    owners: np.ndarray,
+    nodes: np.ndarray,
+    parent: np.ndarray,
+) -> int:
+    """Return the root of the one set that is known to hold a subtree's cores, or −1 if it has none.
+
+    Skipping such subtrees keeps a crowd of lines that all touch from costing their square.
+    """
+    leaf = node - (len(leaves) - 1)
+    if sets[node] == _MIXED:
+        root = -1
+        for j in (
+            range(leaves[leaf], leaves[leaf + 1]) if leaf >= 0 else range(2 * node, 2 * node + 2)
+        ):
+            own = nodes[owners[j]] if leaf >= 0 else sets[j]
+            if own == _MIXED or (min(own, root) >= 0 and find(parent, own) != root):
+                return _MIXED
+            root = find(parent, own) if own >= 0 else root
+        sets[node] = root
+    return find(parent, sets[node]) if sets[node] >= 0 else -1
+
+
+@exact_kernel
+def _search(
+    mode: int,
+    a: Index,
+    b: Index,
+    same: bool,
+    symmetric: bool,
+    profiles: Profiles,
+    mine: np.ndarray,
+    theirs: np.ndarray,
+    result: np.ndarray,
+    totals: np.ndarray,
+    need: np.ndarray,
+) -> None:
+    """Walk b's tree for each item of a with `mine[i]` ≥ 0, and count, link or claim its neighbours.
+
+    Counting adds to `totals`. Linking joins the nodes `mine` and `theirs` in the forest `result`.
+    Claiming puts the best label of `theirs` in `result`, and its cost in `totals`.
+    """
+    lines, low, high, starts, members = a.lines, a.low, a.high, a.starts, a.members
+    others, owners, other_low, other_high = b.lines, b.owners, b.low, b.high
+    leaves, lows, highs = b.tree
+    n_leaves, d = len(leaves) - 1, low.shape[1] - 1
+    counted, own_leaves = np.full(len(b.starts), -1), a.leaves
+    sets = np.full(2 * n_leaves * (mode == _LINK), _MIXED)
+    for item in range(len(mine)):
+        if mine[item] < 0:
+            continue
+        if mode == _COUNT and same:
+            totals[item, 0], counted[item] = 1, item
+        for i in members[starts[item] : starts[item + 1]]:
+            long = high[i, 0] - low[i, 0] > WIDE * high[i, d]
+            # Start at the line's own leaf and climb: nearby lines settle a count soonest.
+            done = top = node = n_leaves + own_leaves[i] if same else 1
+            while node and not (mode == _COUNT and totals[item, 0] >= need[item]):
+                reach = highs[node, d] if mode == _CLAIM else high[i, d]
+                passed = _apart(low, high, i, lows, highs, node, reach) or (
+                    long and _misses(lines, i, lows, highs, node, reach)
+                )
+                if (
+                    not passed
+                    and mode == _LINK
+                    and high[i, d] > CROWDED * (highs[node, 0] - lows[node, 0])
+                ):
+                    root = _one_set(sets, node, leaves, owners, theirs, result)
+                    passed = root == -1 or root == find(result, mine[item])
+                if not passed:
+                    if node < n_leaves:
+                        node *= 2
+                        continue
+                    for j in range(leaves[node - n_leaves], leaves[node - n_leaves + 1]):
+                        other = owners[j]
+                        if _apart(low, high, i, other_low, other_high, j, reach):
+                            continue
+                        if mode == _COUNT:
+                            if counted[other] != item and _reaches(lines, i, others, j, profiles):
+                                totals[item, 0] += 1
+                                counted[other] = item
+                        elif theirs[other] < 0:
+                            continue
+                        elif mode == _LINK:
+                            apart = find(result, mine[item]) != find(result, theirs[other])
+                            if apart and _reaches(lines, i, others, j, profiles):
+                                union(result, mine[item], theirs[other])
+                        elif _reaches(others, j, lines, i, profiles):
+                            cost = (distance(others, j, lines, i), _fingerprint(others, j))
+                            if cost < (totals[item, 0], totals[item, 1]):
+                                totals[item, 0], totals[item, 1] = cost
+                                result[item] = theirs[other]
+                while node != top and node & 1:
+                    node >>= 1
+                if node != top:
+                    node += 1
+                    continue
+                # A symmetric link to an earlier line was made from that line's side.
+                while done > 1 and done & 1 and mode == _LINK and symmetric:
+                    done >>= 1
+                top = node = done ^ 1 if done > 1 else 0
+                done >>= 1
+
+
+@exact_kernel
+def _reaches(a: np.ndarray, i: int, b: np.ndarray, j: int, profiles: Profiles) -> bool:
+    if a[i, TABLE] < 0:
+        return distance(a, i, b, j) < a[i, ALPHA] * (1 - ROUNDING)
+    return enters(a, i, b, j, profiles)

@@ -1,1 +1,0 @@
-"""Where flatdist meets people and files: readers, writers, commands, report and dashboard."""

@@ -1,1 +1,0 @@
-"""The `flatdist lines` command."""

@@ -1,0 +1,202 @@
+"""Rows in blocks that tasks read, whatever holds them."""
+
+from __future__ import annotations
+
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from operator import getitem
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
+
+from flatdist.columns.blocks import join_rows, take_rows
+from flatdist.execution.scheduler import client, compute, locally, n_threads
+
+#: Cells in a block cut from an array: large against a task's overhead, small against its memory.
+BLOCK_CELLS = 2**23
+#: Rows in such a block, so that a narrow table is shared out too.
+BLOCK_ROWS = 2**19
+#: Results that one task combines.
+FAN_IN = 32
+#: Batches of stored blocks for each thread of a cluster. More even out the load, and cost more.
+BATCHES_PER_THREAD = 16
+
+
+def task(name: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
+    """Delay a call under a readable name, neither hashing nor searching its arguments.
+
+    An argument that is itself delayed is replaced by its result.
+    """
+    key = f"{name}-{uuid4().hex}"
+    needs = [argument for argument in arguments if isinstance(argument, Delayed)]
+    nodes = (TaskRef(a.key) if isinstance(a, Delayed) else DataNode(None, a) for a in arguments)
+    layer = {key: Task(key, function, *nodes)}
+    return Delayed(key, HighLevelGraph.from_collections(key, layer, dependencies=needs))
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Test for a class without importing its module: if that is not loaded, no instance exists."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Consecutive blocks of rows, each a delayed NumPy array or pandas DataFrame."""
+
+    blocks: tuple[Delayed, ...]
+    lengths: tuple[int, ...]
+    #: Whether the rows came from outside memory, so that results by row should stay lazy too.
+    lazy: bool = True
+    #: Whether each block's tasks read it from storage, and need no result that a worker holds.
+    stored: bool = False
+
+    @classmethod
+    def of(cls, data: Any) -> Table:
+        """Wrap a NumPy, Zarr or Dask array or a pandas or Dask frame, without copying it.
+
+        Blocks of unknown length are counted, which reads them.
+        """
+        if is_instance(data, "dask.array", "Array"):
+            whole_rows = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+            return cls.of_blocks(whole_rows.to_delayed().ravel(), data.chunks[0])
+        if is_instance(data, "dask.dataframe", "DataFrame"):
+            return cls.of_blocks(data.to_delayed())
+        n_rows = data.shape[0]
+        step = max(1, min(BLOCK_ROWS, BLOCK_CELLS // max(1, int(np.prod(data.shape[1:])))))
+        stored = is_instance(data, "zarr", "Array")
+        if stored:
+            step = data.chunks[0] * max(1, step // data.chunks[0])
+        spans = [slice(*ends) for ends in pairwise([*range(0, max(n_rows, 1), step), n_rows])]
+        if stored:
+            blocks = [task("read", getitem, data, span) for span in spans]
+        else:
+            blocks = [constant(take_rows(data, span)) for span in spans]
+        return cls(tuple(blocks), tuple(span.stop - span.start for span in spans), stored, stored)
+
+    @classmethod
+    def whole(cls, items: Any) -> Table:
+        """Wrap anything with a length as one block."""
+        return cls((constant(items),), (len(items),), lazy=False)
+
+    @classmethod
+    def of_blocks(cls, blocks: Any, lengths: Sequence[float] | None = None) -> Table:
+        """Wrap delayed blocks, counting their rows unless `lengths` gives them all."""
+        if lengths is None or np.isnan(lengths).any():
+            lengths = compute(task("count", len, block) for block in blocks)
+        return cls(tuple(blocks), tuple(int(length) for length in lengths))
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.lengths)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The number of each block's first row, then the number of rows."""
+        return np.cumsum([0, *self.lengths])
+
+    def map(self, name: str, function: Callable[..., Any], *arguments: Any) -> Table:
+        """Apply `function(block, *arguments)`, which keeps the rows, to each block lazily."""
+        shared = [constant(argument) for argument in arguments]
+        return replace(self, blocks=tuple(task(name, function, b, *shared) for b in self.blocks))
+
+    def batched(
+        self, name: str, combine: Callable[..., Any], parts: list[Delayed]
+    ) -> list[Delayed]:
+        """Fold the tasks of many stored blocks into one, which works through them in turn.
+
+        A scheduler spends about a millisecond on a task, which would bound a large cluster.
+        """
+        size = len(parts) // (BATCHES_PER_THREAD * n_threads())
+        if size < 2 or not self.stored or client() is None:
+            return parts
+        groups = (parts[start : start + size] for start in range(0, len(parts), size))
+        return [task(name, _in_turn, [reduce(name, combine, group)]) for group in groups]
+
+    def draw(self, size: int, seed: int, checked: bool = False) -> tuple[np.ndarray, Delayed]:
+        """Choose up to `size` random rows, the same for any blocking.
+
+        Returns their ascending numbers, and a delayed (the rows, a checksum of every cell). Unless
+        `checked`, the checksum is 0, and only blocks with a chosen row are read.
+        """
+        rng, starts = np.random.default_rng(seed), self.starts
+        rows = np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False))
+        shares = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+        parts = [
+            task("sample", _sample, block, own - start, int(start) if checked else None)
+            for block, start, own in zip(self.blocks, starts, shares, strict=False)
+            if checked or own.size or not rows.size
+        ]
+        return rows, reduce("join", _join_samples, self.batched("sample", _join_samples, parts))
+
+    def sample(self, size: int, seed: int, checked: bool = False) -> tuple[np.ndarray, Any, int]:
+        """Fetch what `draw` chooses: (the numbers, the rows, the checksum)."""
+        rows, drawn = self.draw(size, seed, checked)
+        block, checksum = compute([drawn])[0]
+        return rows, block, checksum
+
+    def placed(self) -> Table:
+        """Send rows in this process's memory to a cluster's workers once, for many passes."""
+        if self.lazy or client() is None:
+            return self
+        return replace(self, blocks=tuple(persist(self.blocks)))
+
+    def collect(self) -> Any:
+        """Compute every block and join them in memory."""
+        return join_rows(*compute(self.blocks))
+
+    def to_array(self, dtype: Any, row_shape: tuple[int, ...] = ()) -> Any:
+        """Join blocks that are arrays: into a Dask array if the rows are lazy, else in memory."""
+        if not self.lazy:
+            return self.collect()
+        import dask.array as da
+
+        pairs = zip(self.blocks, self.lengths, strict=True)
+        return da.concatenate([da.from_delayed(b, (n, *row_shape), dtype) for b, n in pairs])
+
+
+def _sample(block: Any, rows: np.ndarray, first_row: int | None) -> tuple[Any, int]:
+    if first_row is None:
+        return take_rows(block, rows), 0
+    cells = block
+    if not isinstance(block, np.ndarray) or block.dtype == object:
+        frame = pd.DataFrame(block)
+        cells = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
+    return take_rows(block, rows), zlib.crc32(cells.ravel().data) * (2 * first_row + 1) % 2**52
+
+
+def _join_samples(*samples: tuple[Any, int]) -> tuple[Any, int]:
+    blocks, checksums = zip(*samples, strict=True)
+    return join_rows(*blocks), sum(checksums) % 2**52
+
+
+def _in_turn(held: list[Delayed]) -> Any:
+    with locally(threads=False):
+        return compute(held)[0]
+
+
+def reduce(name: str, function: Callable[..., Any], parts: Sequence[Delayed]) -> Delayed:
+    """Combine results in a tree of tasks, so that none has more than a few to wait for."""
+    while len(parts) > FAN_IN:
+        parts = [task(name, function, *parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
+    return task(name, function, *parts)
+
+
+def constant(value: Any) -> Delayed:
+    """Put a value in the graph once, however many tasks use it."""
+    key = f"constant-{uuid4().hex}"
+    return Delayed(key, {key: DataNode(key, value)})
+
+
+def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
+    """Run tasks once for later ones to use. On a cluster the results stay with the workers."""
+    if (cluster := client()) is not None:
+        return cluster.persist(list(tasks))
+    return [constant(result) for result in compute(tasks)]

@@ -1,0 +1,96 @@
+"""Give a job a store that it owns and that every worker can see."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+from zarr.storage import MemoryStore
+
+import flatdist
+from flatdist.errors import BadCell, FlatdistError
+from flatdist.execution.scheduler import client, compute, shares_memory
+from flatdist.execution.table import task
+from flatdist.storage.records import Records, open_store
+from flatdist.storage.run_store import bind, owning, release
+
+#: Told (stage, done, total) as the work goes on.
+Progress = Callable[[str, int, int], None]
+
+
+def quiet(stage: str, done: int, total: int) -> None:
+    """Ignore progress."""
+
+
+def open_records(store: Any) -> Records:
+    """Open the user's store, or make a temporary one, and check that the workers can use it."""
+    if store is not None:
+        records = Records(open_store(store))
+    elif shares_memory():
+        records = Records(MemoryStore())
+    else:
+        folder = TemporaryDirectory(prefix="flatdist-", ignore_cleanup_errors=True)
+        records = Records(open_store(folder.name), keeper=folder)
+    if not shares_memory():
+        _check_workers(records, temporary=store is None)
+    return records
+
+
+@contextmanager
+def holding(records: Records, job: dict[str, Any] | None, watch: Progress) -> Iterator[Progress]:
+    """Own a lasting store for a `job`, and yield where to report progress. None needs no owner."""
+    if job is None:
+        yield watch
+        return
+    bind(records, job)
+
+    def report(stage: str, done: int, total: int) -> None:
+        turn(stage, done, total)
+        watch(stage, done, total)
+
+    try:
+        with owning(records) as turn:
+            yield report
+    except BadCell:
+        release(records)  # or it would refuse the corrected table
+        raise
+
+
+def _sees(records: Records, name: str) -> bool:
+    try:
+        records.note(f"{name}-reply", True)
+        return bool(records.noted(name))
+    except FlatdistError:
+        return False
+
+
+def _check_workers(records: Records, temporary: bool) -> None:
+    if (cluster := client()) is not None:
+        cluster.wait_for_workers(1)
+        # By name, since a function of ours cannot be unpickled where flatdist is not installed.
+        versions = cluster.run(eval, "__import__('flatdist').__version__", {}, on_error="return")
+        for worker, version in versions.items():
+            if version != (ours := flatdist.__version__):
+                has = f"flatdist {version}" if isinstance(version, str) else "no flatdist"
+                raise FlatdistError(
+                    f"The worker {worker} has {has}, and this client has {ours}. Install the "
+                    "same version everywhere."
+                )
+    name = f"owners/probe-{uuid4().hex}"
+    records.note(name, True)
+    try:
+        if cluster is not None:
+            sights = cluster.run(_sees, records, name)
+        else:
+            sights = {"process": compute([task("probe", _sees, records, name)])[0]}
+        blind = [worker for worker, sees in sights.items() if not sees]
+        if blind or not records.noted(f"{name}-reply"):
+            which = "a temporary store on this machine" if temporary else f"the store {records}"
+            raise FlatdistError(
+                f"The worker {(blind or list(sights))[0]} cannot see or write to {which}. Give a "
+                "store that all workers share: a shared folder, or an s3:// URL."
+            )
+    finally:
+        records.remove(name)
+        records.remove(f"{name}-reply")

@@ -1,0 +1,1 @@
+"""The merge tree, its separation test, and its cuts."""

@@ -1,1 +1,0 @@
-"""The steps of each method on one block of rows, and their merges."""

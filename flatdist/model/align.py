@@ -1,0 +1,76 @@
+"""Match a new table's columns to a model's by name."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from flatdist.columns.schema import cells_of, gaps_of
+from flatdist.errors import FlatdistError
+from flatdist.model.model import Model
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """Applies `function(block, model)` to blocks whose columns may stand in another order."""
+
+    model: Model
+    #: The block's place of each of the model's columns, −1 if it is absent; None if all agree.
+    places: list[int] | None
+    function: Callable[[Any, Model], Any]
+    #: Whether the function returns a cell for each cell, to be put back in the block's order.
+    cellwise: bool
+
+    @classmethod
+    def to(
+        cls,
+        model: Model,
+        columns: Iterable[Any] | None,
+        function: Callable[[Any, Model], Any],
+        cellwise: bool = False,
+    ) -> Aligned:
+        """Match `columns` by name, or else by name without case. An absent one counts as gaps."""
+        wanted = model.schema.names
+        if columns is None or (names := [str(name) for name in columns]) == wanted:
+            return cls(model, None, function, cellwise)
+        found = {name.strip().casefold(): j for j, name in enumerate(names) if name not in wanted}
+        exact = {name: j for j, name in enumerate(names)}
+        places = [exact.get(name, found.get(name.strip().casefold(), -1)) for name in wanted]
+        absent = [column.name for j, column, _ in model.schema.used if places[j] < 0]
+        listed = ", ".join(map(repr, absent[:10]))
+        if len(absent) == len(model.schema.used):
+            raise FlatdistError(f"The table has none of the model's columns, such as {listed}.")
+        if absent:
+            warnings.warn(f"The table lacks {listed}, which count as missing.", stacklevel=4)
+        return cls(model, places, function, cellwise)
+
+    def __call__(self, block: Any) -> Any:
+        if self.places is None:
+            return self.function(block, self.model)
+        columns = [block.iloc[:, j].array if j >= 0 else np.nan for j in self.places]
+        ordered = pd.DataFrame(dict(enumerate(columns)), block.index)
+        result = self.function(ordered.set_axis(self.model.schema.names, axis=1), self.model)
+        if not self.cellwise:
+            return result
+        restored = block.copy() if self.function.__name__ == "mend" else block.isna() * np.nan
+        for own, j in enumerate(self.places):
+            if j >= 0:
+                restored.isetitem(j, result.iloc[:, own].array)
+        return restored
+
+
+def unseen_levels(block: Any, model: Model) -> dict[str, list[str]]:
+    """Return, by column, the levels in a block that the model does not know."""
+    found = {}
+    for j, column, _ in model.schema.used:
+        if column.levels:
+            cells = cells_of(block, j)
+            unseen = cells[np.isnan(column.places(cells)) & ~gaps_of(cells)]
+            if len(unseen):
+                found[column.name] = sorted(set(map(str, unseen)))
+    return found

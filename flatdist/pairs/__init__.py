@@ -1,0 +1,1 @@
+"""The search for close pairs: nearest partners, or within a radius."""
