@@ -30,9 +30,9 @@ def predict_file(model: str, table: str, out: str, reading: Reading, ids: list[s
     wanted = resolve(ids or saved.notes.get("ids", []), source.names)
     if ids and (absent := set(wanted) - set(source.names)):
         raise FlatdistError(f"There is no column {absent.pop()!r}. Check the name after --id.")
-    verdicts = source.table.map("predict", _aligned(saved, source, _verdicts))
-    write_table(labelled(source, [n for n in wanted if n in source.names], verdicts), out)
-    return verdicts.n_rows
+    predictions = source.table.map("predict", _aligned(saved, source, _predictions))
+    write_table(labelled(source, [n for n in wanted if n in source.names], predictions), out)
+    return predictions.n_rows
 
 
 def mend_file(model: str, table: str, out: str, reading: Reading) -> int:
@@ -80,7 +80,7 @@ def _aligned(saved: Saved, source: Source, function: Any) -> Aligned:
     return aligned
 
 
-def _verdicts(block: Any, model: Model) -> np.ndarray:
+def _predictions(block: Any, model: Model) -> np.ndarray:
     return model.assign(block).T
 
 

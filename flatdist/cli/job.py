@@ -22,7 +22,7 @@ from flatdist.execution.workspace import Progress, quiet
 from flatdist.io.readers import open_source
 from flatdist.io.source import Reading, Source
 from flatdist.io.writers import write_table
-from flatdist.model.portrait import Portrait
+from flatdist.model.profiles import Profiles
 from flatdist.model.settings import Settings
 from flatdist.report.clusters import render_report
 from flatdist.storage import model_file
@@ -98,22 +98,22 @@ def run_job(job: Job, progress: Progress = quiet) -> dict[str, Any]:
         source.table, (len(source.names),), job.settings, records.store, describe, progress
     )
 
-    with owning(records) as turn:
-        turn("writing", 0, 1)
+    with owning(records) as lease:
+        lease("writing", 0, 1)
         progress("writing", 0, 1)
         ids = ids or identifiers(run.model.schema)
-        write_table(labelled(source, ids, run.verdicts), f"{folder}/labels.{source.format}")
-        portrait = Portrait(run.model, run.sample)
-        clusters = portrait.table(run.sizes, run.n_rows, stability(portrait, job.settings))
+        write_table(labelled(source, ids, run.predictions), f"{folder}/labels.{source.format}")
+        profiles = Profiles(run.model, run.sample)
+        clusters = profiles.table(run.sizes, run.n_rows, stability(profiles, job.settings))
         notes = {"ids": ids, "missing": job.reading.missing, "named": source.format != "zarr"}
         saved = model_file.Saved(run.model, job.settings, clusters, notes)
         model_file.save_model(f"{folder}/{model_file.FILE_NAME}", saved)
-        summary = _summary(job, run, portrait, clusters)
+        summary = _summary(job, run, profiles, clusters)
         with writing(f"{folder}/{REPORT}") as file:
-            file.write(render_report(summary, portrait, run.sample_rows, ids).encode())
+            file.write(render_report(summary, profiles, run.sample_rows, ids).encode())
         with writing(f"{folder}/{SUMMARY}") as file:  # last, so that it marks a finished run
             file.write(json.dumps(summary, indent=1).encode())
-        turn("writing", 1, 1)
+        lease("writing", 1, 1)
     return summary
 
 
@@ -121,24 +121,24 @@ def identifiers(schema: Schema) -> list[str]:
     return [column.name for column in schema.columns if column.kind == Kind.IDENTIFIER]
 
 
-def labelled(source: Source, ids: list[str], verdicts: Table) -> Table:
+def labelled(source: Source, ids: list[str], predictions: Table) -> Table:
     """Put each row's cluster and confidence beside its ID columns."""
-    keys = source.verbatim(ids).blocks if ids else [None] * len(verdicts.blocks)
-    pairs = zip(keys, verdicts.blocks, strict=True)
-    return replace(verdicts, blocks=tuple(task("label-rows", _beside, *pair) for pair in pairs))
+    keys = source.verbatim(ids).blocks if ids else [None] * len(predictions.blocks)
+    pairs = zip(keys, predictions.blocks, strict=True)
+    return replace(predictions, blocks=tuple(task("label-rows", _beside, *pair) for pair in pairs))
 
 
-def _beside(keys: pd.DataFrame | None, verdicts: np.ndarray) -> pd.DataFrame:
-    own = {"cluster": verdicts[:, 0].astype(np.int32), "confidence": verdicts[:, 1].round(4)}
+def _beside(keys: pd.DataFrame | None, predictions: np.ndarray) -> pd.DataFrame:
+    own = {"cluster": predictions[:, 0].astype(np.int32), "confidence": predictions[:, 1].round(4)}
     if keys is None:
         return pd.DataFrame(own)
     return keys.rename(columns={name: f"{name} (input)" for name in own}).assign(**own)
 
 
-def _summary(job: Job, run: Run, portrait: Portrait, clusters: pd.DataFrame) -> dict[str, Any]:
+def _summary(job: Job, run: Run, profiles: Profiles, clusters: pd.DataFrame) -> dict[str, Any]:
     overview = json.loads(clusters.iloc[:, :4].reset_index().to_json(orient="records"))
     for entry in overview:
-        traits = portrait.traits.items()
+        traits = profiles.traits.items()
         entry["typical"] = {name: own[entry["cluster"]].typical for name, own in traits}
     return {
         "flatdist": flatdist.__version__,
@@ -148,7 +148,7 @@ def _summary(job: Job, run: Run, portrait: Portrait, clusters: pd.DataFrame) -> 
         "n_outliers": run.n_outliers,
         "n_undecided": run.n_undecided,
         "clusters": overview,
-        "columns_whose_gaps_follow_clusters": portrait.tracked_gaps(),
+        "columns_whose_gaps_follow_clusters": profiles.tracked_gaps(),
         "columns": [
             {"name": c.name, "kind": c.kind, "reason": c.reason, "suspect_codes": c.suspects}
             for c in run.model.schema.columns

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from flatdist.cli.job import SUMMARY, refuse_results
-from flatdist.density.strokes import propose_alpha
+from flatdist.density.polylines import propose_alpha
 from flatdist.errors import without_secrets
 from flatdist.execution.lines import check_lines, cluster_lines
 from flatdist.geometry.lines import Lines

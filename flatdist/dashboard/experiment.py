@@ -95,6 +95,6 @@ def _measure(plan: Plan, trial: Trial, progress: Progress) -> dict[str, Any]:
     table, settings = Table(tuple(blocks), tuple(lengths)), Settings(tau=trial.tau)
     run = cluster(table, (plan.dimensions,), settings, store, progress=progress)
     seconds = time.perf_counter() - start
-    labels = compute(run.verdicts.blocks[:1])[0][:, 0].astype(int)
+    labels = compute(run.predictions.blocks[:1])[0][:, 0].astype(int)
     accuracy = adjusted_rand_score(blobs.truth(lengths[0]), labels)
     return {"seconds": seconds, "ari": accuracy, "clusters": run.model.n_clusters}

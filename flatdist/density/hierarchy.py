@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flatdist.density.forest import find
+from flatdist.density.union_find import find
 from flatdist.geometry.jit import kernel
 
 #: An item is core at the scale that reaches this many neighbours.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from flatdist.density.hierarchy import basins
-from flatdist.density.sleeves import Sleeves, Strokes
-from flatdist.density.strokes import dress
+from flatdist.density.polylines import build_tubes
+from flatdist.density.tubes import Polylines, Tubes
 from flatdist.geometry.jit import kernel
 from flatdist.geometry.lines import Lines
 from flatdist.geometry.tubes import distance
@@ -24,17 +24,17 @@ def dense_basins(
     positions = settle(points, graph, SETTLING_STEPS)
     if stage == "deli":
         lengths = _segment_lengths(
-            dress(_segments(flats, positions, graph), 1, None, None)[0].lines, graph
+            build_tubes(_segments(flats, positions, graph), 1, None, None)[0].lines, graph
         )
     else:
         lengths = _edge_lengths(positions, graph)
     return basins(graph, lengths, int(max(MIN_BASIN, BASIN_SHARE * len(points) ** 0.5)))
 
 
-def flats_as_lines(flats: np.ndarray, points: np.ndarray, radius: float) -> tuple[Strokes, Sleeves]:
+def flats_as_lines(flats: np.ndarray, points: np.ndarray, radius: float) -> tuple[Polylines, Tubes]:
     """Return DeLi's items and test at α = `radius`, given a point on each flat."""
     graph = nearest_points(points, 0, len(points))
-    return dress(_segments(flats, points, graph), radius, None, None)
+    return build_tubes(_segments(flats, points, graph), radius, None, None)
 
 
 def _segments(flats: np.ndarray, points: np.ndarray, graph: np.ndarray) -> Lines:

@@ -1,6 +1,6 @@
-"""The steps of DBSCAN over parts of space, each on one part or on the rims of two.
+"""The steps of DBSCAN over parts of space, each on one part or on the halos of two.
 
-A part's rim is the halo that it lends to its neighbours: those of its items that lie within reach
+A part lends its neighbours a halo: those of its items that lie within reach
 of another part. Nothing here grows faster than the number of items.
 """
 
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flatdist.density.forest import flatten, number_sets, union_all
 from flatdist.density.neighbourhood import Boxes, Neighbourhood
 from flatdist.density.partition import Cuts, group, meets, route
+from flatdist.density.union_find import flatten, number_sets, union_all
 
 #: Weights that fall short by this share still make a core, so the order of a sum does not matter.
 WEIGHT_SLACK = 1e-10
-#: A rim with more than this share of its part is the whole part, which spares a second index.
-MAX_RIM_SHARE = 0.5
+#: A halo with more than this share of its part is the whole part, which spares a second index.
+MAX_HALO_SHARE = 0.5
 
 
 class Piece(NamedTuple):
@@ -28,19 +28,19 @@ class Piece(NamedTuple):
 
 
 class Part(NamedTuple):
-    """An indexed piece. `weights` and `rim` are by place in the index, `rows` is not."""
+    """An indexed piece. `weights` and `halo` are by place in the index, `rows` is not."""
 
     search: Any
     order: np.ndarray
     rows: np.ndarray
     weights: np.ndarray
-    #: The index of the rim, and the part's place of each item in it.
-    rim_search: Any
-    rim: np.ndarray
+    #: The index of the halo, and the part's place of each item in it.
+    halo_search: Any
+    halo: np.ndarray
 
 
-class Rim(NamedTuple):
-    """What a neighbouring part sees: the rim's index and one value for each item in it."""
+class Halo(NamedTuple):
+    """What a neighbouring part sees: the halo's index and one value for each item in it."""
 
     search: Any
     values: np.ndarray
@@ -99,26 +99,26 @@ def scatter(
 
 
 def assemble(test: Neighbourhood, others: Boxes | None, *pieces: Piece) -> Part:
-    """Index the pieces of a part, and its rim towards the bounds of the `others` that it meets."""
+    """Index the pieces of a part, and its halo towards the bounds of the `others` that it meets."""
     blocks, rows, weights = zip(*pieces, strict=True)
     items = test.join(blocks) if len(blocks) > 1 else blocks[0]
     search, order = test.index(items)
-    rim_search, rim = None, np.empty(0, np.int64)
+    halo_search, halo = None, np.empty(0, np.int64)
     if others is not None:
-        rim = np.flatnonzero(meets(test.boxes(items), others)[order])
-        if len(rim) > MAX_RIM_SHARE * len(order):
-            rim_search, rim = search, np.arange(len(order))
-        elif len(rim):
-            rim = rim[np.argsort(order[rim])]
-            rim_search, rim_order = test.index(_take(items, order[rim]))
-            rim = rim[rim_order]
+        halo = np.flatnonzero(meets(test.boxes(items), others)[order])
+        if len(halo) > MAX_HALO_SHARE * len(order):
+            halo_search, halo = search, np.arange(len(order))
+        elif len(halo):
+            halo = halo[np.argsort(order[halo])]
+            halo_search, halo_order = test.index(_take(items, order[halo]))
+            halo = halo[halo_order]
     ordered = np.ones(len(order)) if weights[0] is None else np.concatenate(weights)[order]
-    return Part(search, order, np.concatenate(rows), ordered, rim_search, rim)
+    return Part(search, order, np.concatenate(rows), ordered, halo_search, halo)
 
 
-def rim_of(part: Part, values: np.ndarray | None = None) -> Rim:
-    """Restrict values by item, by default the weights, to the rim."""
-    return Rim(part.rim_search, (part.weights if values is None else values)[part.rim])
+def halo_of(part: Part, values: np.ndarray | None = None) -> Halo:
+    """Restrict values by item, by default the weights, to the halo."""
+    return Halo(part.halo_search, (part.weights if values is None else values)[part.halo])
 
 
 class Search(NamedTuple):
@@ -130,20 +130,20 @@ class Search(NamedTuple):
     #: With negative weights a sum may fall again, so that counting cannot stop early.
     signed: bool
 
-    def _count(self, a: Any, b: Rim, lack: np.ndarray) -> np.ndarray:
+    def _count(self, a: Any, b: Halo, lack: np.ndarray) -> np.ndarray:
         need = np.full(len(lack), np.inf) if self.signed else lack
         return lack - self.test.count(a, b.search, need, b.values)
 
     def count_within(self, part: Part) -> np.ndarray:
         """Return the weight that each item lacks to be core, counting its own part only."""
         lack = np.full(len(part.order), self.min_weight * (1 - WEIGHT_SLACK))
-        return self._count(part.search, Rim(part.search, part.weights), lack)
+        return self._count(part.search, Halo(part.search, part.weights), lack)
 
-    def count_across(self, part: Part, lack: np.ndarray, other: Rim) -> np.ndarray:
-        """Lessen what the items lack by their neighbours on another part's rim."""
-        if part.rim_search is not None and other.search is not None:
+    def count_across(self, part: Part, lack: np.ndarray, other: Halo) -> np.ndarray:
+        """Lessen what the items lack by their neighbours on another part's halo."""
+        if part.halo_search is not None and other.search is not None:
             lack = lack.copy()
-            lack[part.rim] = self._count(part.rim_search, other, lack[part.rim])
+            lack[part.halo] = self._count(part.halo_search, other, lack[part.halo])
         return lack
 
     def link_within(self, part: Part, lack: np.ndarray) -> Components:
@@ -157,8 +157,8 @@ class Search(NamedTuple):
             return Components(nodes, first_rows, ~core & (lack < self.min_weight - 1.5))
         return Components(nodes, first_rows, ~core)
 
-    def link_across(self, a: Rim, b: Rim) -> np.ndarray:
-        """Return (m, 2) pairs of components, numbered over all parts, that two rims join."""
+    def link_across(self, a: Halo, b: Halo) -> np.ndarray:
+        """Return (m, 2) pairs of components, numbered over all parts, that two halos join."""
         if a.search is None or b.search is None:
             return np.empty((0, 2), np.int64)
         names, nodes = np.unique(np.concatenate([[-1], a.values, b.values]), return_inverse=True)
@@ -175,26 +175,29 @@ class Search(NamedTuple):
         """Offer each border item to the clusters of its own part."""
         return Claims(*self.test.claim(part.search, part.search, components.wanted, labels))
 
-    def claim_across(self, part: Part, components: Components, held: Claims, other: Rim) -> Claims:
-        """Offer each border item to the clusters on another part's rim."""
-        if part.rim_search is None or other.search is None:
+    def claim_across(self, part: Part, components: Components, held: Claims, other: Halo) -> Claims:
+        """Offer each border item to the clusters on another part's halo."""
+        if part.halo_search is None or other.search is None:
             return held
-        wanted = components.wanted[part.rim]
-        labels, costs = self.test.claim(part.rim_search, other.search, wanted, other.values)
-        old_labels, old_costs = held.labels[part.rim], held.costs[part.rim]
+        wanted = components.wanted[part.halo]
+        labels, costs = self.test.claim(part.halo_search, other.search, wanted, other.values)
+        old_labels, old_costs = held.labels[part.halo], held.costs[part.halo]
         better = labels < old_labels
         for new, old in zip(costs.T[::-1], old_costs.T[::-1], strict=True):
             better = (new < old) | ((new == old) & better)
         better = (labels >= 0) & (better | (old_labels < 0))
         held = Claims(held.labels.copy(), held.costs.copy())
-        held.labels[part.rim[better]], held.costs[part.rim[better]] = labels[better], costs[better]
+        held.labels[part.halo[better]], held.costs[part.halo[better]] = (
+            labels[better],
+            costs[better],
+        )
         return held
 
 
-def rim_nodes(part: Part, components: Components, offset: int) -> Rim:
-    """Give the rim's core items their components' numbers over all parts."""
-    nodes = components.nodes[part.rim]
-    return Rim(part.rim_search, np.where(nodes < 0, -1, nodes + offset))
+def halo_nodes(part: Part, components: Components, offset: int) -> Halo:
+    """Give the halo's core items their components' numbers over all parts."""
+    nodes = components.nodes[part.halo]
+    return Halo(part.halo_search, np.where(nodes < 0, -1, nodes + offset))
 
 
 def merge(first_rows: Sequence[np.ndarray], links: Sequence[np.ndarray]) -> list[np.ndarray]:

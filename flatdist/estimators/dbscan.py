@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 
-from flatdist.density.balls import Balls
+from flatdist.density.epsilon import EpsilonNeighbourhood
 from flatdist.errors import FlatdistError
 from flatdist.estimators.inputs import n_columns, unwrap
 from flatdist.execution.density import cluster_by_density
@@ -53,7 +53,9 @@ class DBSCAN(ClusterMixin, BaseEstimator):
         if not table.n_rows:
             raise FlatdistError("The table has 0 samples. Give at least one point.")
         points, weights = table.map("points", _as_points), _blocked(sample_weight, table)
-        found = cluster_by_density(points, Balls(float(self.eps)), self.min_samples, weights)
+        found = cluster_by_density(
+            points, EpsilonNeighbourhood(float(self.eps)), self.min_samples, weights
+        )
         self.n_clusters_, self.n_features_in_ = found.n_clusters, n_columns(data)
         self.labels_ = found.labels.to_array(np.int64)
         self.core_sample_indices_ = found.core_rows().to_array(np.int64)

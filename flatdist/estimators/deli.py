@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 
-from flatdist.density.strokes import propose_alpha
+from flatdist.density.polylines import propose_alpha
 from flatdist.execution.lines import check_lines, cluster_lines
 from flatdist.geometry.lines import Lines
 

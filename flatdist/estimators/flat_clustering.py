@@ -25,7 +25,7 @@ from flatdist.execution.table import Table, is_instance
 from flatdist.model import mend
 from flatdist.model.align import Aligned
 from flatdist.model.model import Model
-from flatdist.model.portrait import Portrait
+from flatdist.model.profiles import Profiles
 from flatdist.model.settings import Settings
 from flatdist.storage.model_file import Saved, load_model, save_model
 
@@ -113,8 +113,11 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         self._adopt(run.model, settings, named=hasattr(data, "columns"))
         self._clusters: Any = (run.sample, run.sizes, run.n_rows)  # until `summary` needs them
         with locally():
-            verdicts = run.verdicts.to_array(np.float32, (2,))
-        self.labels_, self.confidence_ = verdicts[:, 0].astype(np.int64), verdicts[:, 1].copy()
+            predictions = run.predictions.to_array(np.float32, (2,))
+        self.labels_, self.confidence_ = (
+            predictions[:, 0].astype(np.int64),
+            predictions[:, 1].copy(),
+        )
         return self
 
     def _adopt(self, model: Model, settings: Settings, named: bool) -> None:
@@ -187,8 +190,8 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         check_is_fitted(self)
         if not isinstance(self._clusters, pd.DataFrame):
             sample, sizes, n_rows = self._clusters
-            portrait = Portrait(self._model, sample)
-            self._clusters = portrait.table(sizes, n_rows, stability(portrait, self._settings))
+            profiles = Profiles(self._model, sample)
+            self._clusters = profiles.table(sizes, n_rows, stability(profiles, self._settings))
         return self._clusters.copy()
 
     def _repr_html_(self) -> str:

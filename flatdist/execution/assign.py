@@ -20,7 +20,7 @@ class Pass:
     tally: Tally
     records: Records
 
-    def verdicts(self, table: Table, names: np.ndarray) -> Table:
+    def predictions(self, table: Table, names: np.ndarray) -> Table:
         """Read back (n, 2) blocks of label and confidence, with the clusters renamed."""
         labels = np.array([UNDECIDED, -1, *names], np.float32)
         blocks = (
@@ -57,10 +57,10 @@ def _assign_block(
 ) -> Tally | BadCell:
     """A bad cell is returned, so that the first is reported, and only once no task still writes."""
     try:
-        verdicts = records.keep(name, model.assign, block, first_row)
+        predictions = records.checkpoint(name, model.assign, block, first_row)
     except BadCell as error:
         return error
-    return Tally.of(block, first_row, verdicts, model, most)
+    return Tally.of(block, first_row, predictions, model, most)
 
 
 def _renamed(records: Records, name: str, labels: np.ndarray) -> np.ndarray:

@@ -73,7 +73,7 @@ def _head(records: Records, name: str, length: int) -> np.ndarray:
 
 
 def _fill_slot(records: Records, name: str, *search: Any) -> int:
-    return len(records.keep(name, slots.within_radius, *search))
+    return len(records.checkpoint(name, slots.within_radius, *search))
 
 
 def collect(

@@ -34,11 +34,11 @@ class Run:
     sample: Any
     sample_rows: np.ndarray
     #: (n, 2) blocks of each row's label and confidence, read from the store.
-    verdicts: Table
+    predictions: Table
 
     @property
     def n_rows(self) -> int:
-        return self.verdicts.n_rows
+        return self.predictions.n_rows
 
 
 def cluster(
@@ -75,9 +75,9 @@ def cluster(
 
             model, tally = named(model, labelled.tally, settings, min_rows)
             progress("clusters", model.n_clusters, model.n_clusters)
-    verdicts = labelled.verdicts(table, model.names)
+    predictions = labelled.predictions(table, model.names)
     counts = (tally.sizes, tally.n_outliers, tally.n_undecided)
-    return Run(model, *counts, sample, numbers, verdicts)
+    return Run(model, *counts, sample, numbers, predictions)
 
 
 def _peel(pool: Pool, rounds: Rounds) -> Mixture:

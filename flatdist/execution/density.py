@@ -1,7 +1,7 @@
 """Exact density clustering over parts of space, for any neighbour test.
 
 Items stay on the workers. The caller sees a sample of boxes, the bounds of each part, and the
-components that are to be merged. No task holds more than one part and another's rim.
+components that are to be merged. No task holds more than one part and another's halo.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,7 @@ from flatdist.errors import FlatdistError
 from flatdist.execution.scheduler import compute, computing, n_threads
 from flatdist.execution.table import Table, constant, persist, task
 
-#: Most items in a part: large against the cost of its rim, small against a worker's memory.
+#: Most items in a part: large against the cost of its halo, small against a worker's memory.
 PART_ITEMS = 2**20
 #: Fewest items in a part that is cut only to keep another thread busy.
 MIN_PART_ITEMS = 2**14
@@ -155,13 +155,13 @@ def _piece(routed: tuple[dict[int, steps.Piece], Any], part: int) -> steps.Piece
 
 
 def _find_components(search: steps.Search, space: _Parts) -> list[Delayed]:
-    """Find each part's core items, with its neighbours' rims, and link them within the part."""
-    rims = _each("rim", steps.rim_of, space.parts)
+    """Find each part's core items, with its neighbours' halos, and link them within the part."""
+    halos = _each("halo", steps.halo_of, space.parts)
     components = []
     for part, near in zip(space.parts, space.neighbours, strict=True):
         lack = task("count", search.count_within, part)
         for other in near:
-            lack = task("count-rim", search.count_across, part, lack, rims[other])
+            lack = task("count-halo", search.count_across, part, lack, halos[other])
         components.append(task("link", search.link_within, part, lack))
     return persist(components)
 
@@ -174,9 +174,9 @@ def _merge_components(
         return [], 0
     first_rows = compute(task("components", attrgetter("first_rows"), c) for c in components)
     offsets = np.cumsum([0, *map(len, first_rows[:-1])])
-    rims = _each("rim", steps.rim_nodes, space.parts, components, offsets)
+    halos = _each("halo", steps.halo_nodes, space.parts, components, offsets)
     links = compute(
-        task("link-rims", search.link_across, rims[p], rims[q])
+        task("link-halos", search.link_across, halos[p], halos[q])
         for p, near in enumerate(space.neighbours)
         for q in near
         if p < q
@@ -190,12 +190,12 @@ def _claim_borders(
     search: steps.Search, space: _Parts, components: list[Delayed], labels: list[Delayed]
 ) -> list[Delayed]:
     """Give each item that is not core to a cluster that reaches it, if any does."""
-    rims = _each("rim", steps.rim_of, space.parts, labels)
+    halos = _each("halo", steps.halo_of, space.parts, labels)
     claims = _each("claim", search.claim_within, space.parts, components, labels)
     for p, near in enumerate(space.neighbours):
         for q in near:
             held = (space.parts[p], components[p], claims[p])
-            claims[p] = task("claim-rim", search.claim_across, *held, rims[q])
+            claims[p] = task("claim-halo", search.claim_across, *held, halos[q])
     return persist(_each("conclude", steps.conclude, space.parts, labels, claims))
 
 

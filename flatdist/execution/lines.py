@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flatdist.density.strokes import dress
+from flatdist.density.polylines import build_tubes
 from flatdist.errors import FlatdistError
 from flatdist.execution.density import Clusters, cluster_by_density
 from flatdist.execution.table import Table
@@ -23,5 +23,5 @@ def cluster_lines(
 ) -> Clusters:
     """Cluster lines, with the parameters of `flatdist.DeLi`."""
     check_lines(lines, cardinality)
-    strokes, test = dress(lines, alpha, volume, density)
-    return cluster_by_density(Table.whole(strokes), test, cardinality)
+    polylines, test = build_tubes(lines, alpha, volume, density)
+    return cluster_by_density(Table.whole(polylines), test, cardinality)

@@ -7,7 +7,7 @@ import numpy as np
 
 from flatdist.columns.blocks import join_rows
 from flatdist.density import stages
-from flatdist.density.balls import Balls
+from flatdist.density.epsilon import EpsilonNeighbourhood
 from flatdist.density.neighbourhood import Neighbourhood
 from flatdist.execution.collect import collect
 from flatdist.execution.density import cluster_by_density
@@ -54,7 +54,7 @@ class Rounds:
     def _round(self, pool: Pool, size: int) -> Mixture:
         self.n_done += 1
         records = self.records / f"round-{self.n_done}"
-        packed = records.keep("clusters", self._search, pool, size, records)
+        packed = records.checkpoint("clusters", self._search, pool, size, records)
         return Mixture.from_array(packed, pool.sample.rows.n_columns)
 
     def _search(self, pool: Pool, size: int, records: Records) -> np.ndarray:
@@ -93,7 +93,9 @@ class Rounds:
         if paired.size and self.settings.stage == "deli":
             labels[paired] = _dense(*stages.flats_as_lines(flats[paired], points[paired], radius))
         elif paired.size:
-            labels = votes.vote(pairs, _dense(midpoints.astype(float), Balls(radius)), n)
+            labels = votes.vote(
+                pairs, _dense(midpoints.astype(float), EpsilonNeighbourhood(radius)), n
+            )
         if labels.max() < 0:
             return Mixture.of([], [])
         members = sample[np.flatnonzero(labels >= 0)]
@@ -106,6 +108,6 @@ def _dense(items: Any, test: Neighbourhood) -> np.ndarray:
 
 def _complete_slot(records: Records, name: str, flats: np.ndarray, some: range) -> np.ndarray:
     """Store some flats' midpoints, and return the point on each flat that they suggest."""
-    slot = slots.Slot.of(records.keep(name, slots.with_partners, flats, some))
+    slot = slots.Slot.of(records.checkpoint(name, slots.with_partners, flats, some))
     positions = partners.mean_midpoints(slot.pairs - some.start, slot.points, len(some))
     return partners.complete(flats[some.start : some.stop], positions)

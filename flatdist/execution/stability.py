@@ -9,7 +9,7 @@ from flatdist.errors import FlatdistError
 from flatdist.execution.coordinator import cluster
 from flatdist.execution.scheduler import locally
 from flatdist.execution.table import Table
-from flatdist.model.portrait import Portrait
+from flatdist.model.profiles import Profiles
 from flatdist.model.settings import Settings
 
 #: Repeats, each on this share of the sample but at most this many rows.
@@ -18,9 +18,9 @@ RESAMPLES, SHARE, MAX_ROWS = 5, 0.8, 2000
 MIN_ROWS = 5
 
 
-def stability(portrait: Portrait, settings: Settings) -> np.ndarray:
+def stability(profiles: Profiles, settings: Settings) -> np.ndarray:
     """Return each cluster's mean Jaccard overlap with its best match."""
-    model, sample, labels = portrait.model, portrait.sample, portrait.labels
+    model, sample, labels = profiles.model, profiles.sample, profiles.labels
     rng, n_clusters = np.random.default_rng(settings.seed), model.n_clusters
     size = min(MAX_ROWS, int(SHARE * len(labels)))
     settings = replace(settings, min_cluster_size=None)
@@ -31,7 +31,7 @@ def stability(portrait: Portrait, settings: Settings) -> np.ndarray:
         try:
             with locally(threads=False):
                 again = cluster(table, sample.shape[1:], settings, None, lambda _: model.schema)
-                theirs = again.verdicts.collect()[:, 0]
+                theirs = again.predictions.collect()[:, 0]
         except FlatdistError:  # too few rows are left
             continue
         ours = np.asarray(labels[rows] == np.arange(n_clusters)[:, None], np.float32)

@@ -46,11 +46,11 @@ def holding(records: Records, job: dict[str, Any] | None, watch: Progress) -> It
     bind(records, job)
 
     def report(stage: str, done: int, total: int) -> None:
-        turn(stage, done, total)
+        lease(stage, done, total)
         watch(stage, done, total)
 
     try:
-        with owning(records) as turn:
+        with owning(records) as lease:
             yield report
     except BadCell:
         release(records)  # or it would refuse the corrected table

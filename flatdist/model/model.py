@@ -91,17 +91,17 @@ class Model:
 
     def assign(self, block: Any, first_row: int = 0) -> np.ndarray:
         """Return (2, n) float32: each row's label, and the probability that it is right."""
-        verdicts = np.empty((2, len(block)), np.float32)
+        predictions = np.empty((2, len(block)), np.float32)
         labels = np.asarray(self.names[self.mixture.clusters], np.float32)
         reach = distance_at(self.fence, np.arange(len(self.scaling.columns) + 1)).astype(np.float32)
         for span, rows in self.chunks(block, first_row):
-            screened, chunk = self.mixture.screen(rows), verdicts[:, span]
+            screened, chunk = self.mixture.screen(rows), predictions[:, span]
             chunk[0], chunk[1] = labels.take(screened.nearest), 1
             hard = screened.contested | (screened.least >= reach.take(rows.n_known))
             if (doubtful := np.flatnonzero(hard)).size:
                 chunk[:, doubtful] = self._decide(rows[doubtful])
-        verdicts[1] *= verdicts[0] >= 0
-        return verdicts
+        predictions[1] *= predictions[0] >= 0
+        return predictions
 
     def _decide(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         weighed = self.mixture.weigh(rows)

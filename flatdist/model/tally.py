@@ -14,8 +14,8 @@ from flatdist.model.model import OUTLIER, UNDECIDED, Model
 class Tally(NamedTuple):
     #: Rows by label, from −2 up.
     counts: np.ndarray
-    #: The unexplained rows with the lowest lots, which are the same for any blocking.
-    lots: np.ndarray
+    #: The unexplained rows with the lowest keys, which are the same for any blocking.
+    keys: np.ndarray
     unexplained: Any
 
     @property
@@ -31,16 +31,18 @@ class Tally(NamedTuple):
         return self.counts[2:]
 
     @classmethod
-    def of(cls, block: Any, first_row: int, verdicts: np.ndarray, model: Model, most: int) -> Tally:
-        counts = np.bincount(verdicts[0].astype(np.intp) - UNDECIDED, None, 2 + len(model.names))
-        rows = np.flatnonzero(verdicts[0] == OUTLIER)
-        lots = pd.util.hash_array(rows + first_row)
-        order = np.argsort(lots)[:most]
-        return cls(counts, lots[order], take_rows(block, rows[order]))
+    def of(
+        cls, block: Any, first_row: int, predictions: np.ndarray, model: Model, most: int
+    ) -> Tally:
+        counts = np.bincount(predictions[0].astype(np.intp) - UNDECIDED, None, 2 + len(model.names))
+        rows = np.flatnonzero(predictions[0] == OUTLIER)
+        keys = pd.util.hash_array(rows + first_row)
+        order = np.argsort(keys)[:most]
+        return cls(counts, keys[order], take_rows(block, rows[order]))
 
 
 def merge_tallies(most: int, *tallies: Tally) -> Tally:
-    counts, lots, blocks = zip(*tallies, strict=True)
-    joined = np.concatenate(lots)
+    counts, keys, blocks = zip(*tallies, strict=True)
+    joined = np.concatenate(keys)
     order = np.argsort(joined)[:most]
     return Tally(np.sum(counts, axis=0), joined[order], take_rows(join_rows(*blocks), order))

@@ -28,11 +28,11 @@ def fitted(points: np.ndarray, frame: np.ndarray, keep_shape: bool = False) -> n
     return (pixels + room / 2 + MARGIN).clip(3, room + 2 * MARGIN - 3)
 
 
-def paths(strokes: np.ndarray, labels: np.ndarray) -> Iterable[dict[str, Any]]:
+def paths(polylines: np.ndarray, labels: np.ndarray) -> Iterable[dict[str, Any]]:
     """Turn (n, 2, 2) pixel segments, which may be dots, into one SVG path for each colour."""
     shades = np.where(labels < 0, -1, labels % 60)
     for shade in np.unique(shades).tolist():
-        ends = np.unique(strokes[shades == shade].reshape(-1, 4).round(1), axis=0)
+        ends = np.unique(polylines[shades == shade].reshape(-1, 4).round(1), axis=0)
         yield {
             "colour": colour(shade),
             "d": "".join(f"M{a:g} {b:g}L{c:g} {d:g}" for a, b, c, d in ends),

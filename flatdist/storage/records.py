@@ -87,7 +87,9 @@ class Records:
             )
         return array
 
-    def keep(self, name: str, function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
+    def checkpoint(
+        self, name: str, function: Callable[..., np.ndarray], *arguments: Any
+    ) -> np.ndarray:
         """Return the array of this name, computing and storing it unless it is there, whole."""
         if (array := self.read(name)) is None:
             self.write(name, array := function(*arguments))

@@ -26,7 +26,7 @@ HEARTBEAT, PATIENCE = 1.0, 120.0
 
 @dataclass(frozen=True)
 class Owner:
-    """One process's turn at a store. Turns are numbered, and the highest one holds it."""
+    """One process's lease on a store. Leases are numbered, and the highest one holds it."""
 
     token: str
     host: str
@@ -53,7 +53,7 @@ class Owner:
             return False
 
 
-class Turn:
+class Lease:
     """The right to write to a store. Call it with (stage, done, total) to publish progress."""
 
     def __init__(self, records: Records, name: str, owner: Owner) -> None:
@@ -130,7 +130,7 @@ def release(records: Records) -> None:
 
 
 @contextmanager
-def owning(records: Records) -> Iterator[Turn]:
+def owning(records: Records) -> Iterator[Lease]:
     """Hold a store for this process, or refuse it if a living one holds it."""
     number, holder = _latest(records)
     name, process = f"owners/{number + 1}", psutil.Process()
@@ -144,13 +144,13 @@ def owning(records: Records) -> Iterator[Turn]:
             f"Another job (process {holder.pid} on {holder.host}) is using the store {records}. "
             "Wait for it, or give this job a store of its own."
         )
-    turn, state = Turn(records, name, me), "stopped"
-    heart = threading.Thread(target=turn.beat, daemon=True)
+    lease, state = Lease(records, name, me), "stopped"
+    heart = threading.Thread(target=lease.beat, daemon=True)
     heart.start()
     try:
-        yield turn
+        yield lease
         state = "finished"
     finally:
-        turn.over.set()
+        lease.over.set()
         heart.join()
-        turn.publish(state)
+        lease.publish(state)

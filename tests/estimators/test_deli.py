@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import adjusted_rand_score
 
 from flatdist import DeLi, FlatdistError, Lines
-from flatdist.density.strokes import dress
+from flatdist.density.polylines import build_tubes
 from flatdist.geometry.tubes import ALPHA, TABLE, distance, enters
 from jobs.synthetic import convex_lines, doughnut_lines
 
@@ -36,9 +36,9 @@ def mixed_lines(rng, d):
 
 def relation(lines, alpha=None, volume=None, density=None):
     """Test every pair, with no index."""
-    strokes, test = dress(lines, alpha, volume, density)
-    rows, owners = strokes.lines, np.arange(len(strokes)).repeat(np.diff(strokes.starts))
-    near = np.eye(len(strokes), dtype=bool)
+    polylines, test = build_tubes(lines, alpha, volume, density)
+    rows, owners = polylines.lines, np.arange(len(polylines)).repeat(np.diff(polylines.starts))
+    near = np.eye(len(polylines), dtype=bool)
     for i, j in np.ndindex(len(rows), len(rows)):
         plain = rows[i, TABLE] < 0
         if (

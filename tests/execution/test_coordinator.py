@@ -86,7 +86,7 @@ def test_a_rare_cluster_in_a_million_rows_costs_three_reads():
         (16,),
         Settings(),
     )
-    labels = run.verdicts.collect()[:, 0].reshape(10, -1)
+    labels = run.predictions.collect()[:, 0].reshape(10, -1)
     assert run.model.n_clusters == 4
     assert np.mean(labels[:, :100] == 3) > 0.98
     assert set(reads.values()) == {3}

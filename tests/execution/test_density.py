@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
-from flatdist.density.forest import union_all
 from flatdist.density.neighbourhood import Boxes
+from flatdist.density.union_find import union_all
 from flatdist.execution.density import cluster_by_density
 from flatdist.execution.table import Table, constant
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from flatdist import FlatdistError, Lines
-from flatdist.density.strokes import dress
+from flatdist.density.polylines import build_tubes
 from flatdist.geometry.densities import NAMED
 from flatdist.geometry.profiles import tabulate
 from flatdist.geometry.tubes import ALPHA, distance, enters
@@ -25,7 +25,7 @@ DENSITIES = {name: make() for name, make in NAMED.items()} | {
 @given(st.integers(0, 10**6))
 def test_distances_agree_with_geos_even_on_a_grid(seed):
     ends = np.random.default_rng(seed).integers(0, 5, (25, 2, 2)).astype(float)
-    rows = dress(Lines.segments(ends[:, 0], ends[:, 1]), 1, None, None)[0].lines
+    rows = build_tubes(Lines.segments(ends[:, 0], ends[:, 1]), 1, None, None)[0].lines
     shapes = shapely.convex_hull(shapely.multipoints(ends))
     ours = [[distance(rows, i, rows, j) for j in range(25)] for i in range(25)]
     assert_allclose(ours, shapely.distance(shapes[:, None].copy(), shapes), atol=1e-12)
@@ -36,7 +36,7 @@ def test_infinite_lines_cross_unless_parallel_or_skew():
         [[0, 0, 0], [0, 3, 0], [0, 1e6, 0], [5, 5, 2]],
         [[0.1, 0, 0], [-7, 0, 0], [1, 1e-3, 0], [0, 1, 0]],
     )
-    rows = dress(lines, 1, None, None)[0].lines
+    rows = build_tubes(lines, 1, None, None)[0].lines
     assert_allclose([distance(rows, 0, rows, j) for j in range(4)], [0, 3, 0, 2], atol=1e-9)
 
 
@@ -45,7 +45,7 @@ def test_infinite_lines_cross_unless_parallel_or_skew():
 def test_the_tube_test_agrees_with_a_dense_oracle(name, d):
     density, rng = DENSITIES[name], np.random.default_rng(d)
     start, end = rng.normal(size=(2, 14, d))
-    strokes, test = dress(Lines.segments(start, end), 0.4, None, density)
+    polylines, test = build_tubes(Lines.segments(start, end), 0.4, None, density)
     s = np.linspace(*np.clip(density.support(), 0, 1), 20_001)[:, None]
     outcomes = set()
     for i, j in np.argwhere(~np.eye(14, dtype=bool)):
@@ -55,7 +55,7 @@ def test_the_tube_test_agrees_with_a_dense_oracle(name, d):
             np.linalg.norm(points - start[i] - t[:, None] * step, axis=1),
             0.4 * density.pdf(t),
         )
-        ours = enters(strokes.lines, i, strokes.lines, j, test.profiles)
+        ours = enters(polylines.lines, i, polylines.lines, j, test.profiles)
         outcomes.add(ours)
         if (gaps < 0.999 * radii).any():
             assert ours
@@ -68,14 +68,14 @@ def test_the_tube_test_agrees_with_a_dense_oracle(name, d):
 
 def test_a_peak_too_narrow_for_any_grid_is_found():
     lines = Lines.segments([[0, 0], [0, 5], [0.6, 5]], [[1, 0], [1, 5], [1, 5]])
-    strokes, test = dress(lines, 1e-7, None, [stats.norm(0.4321, 1e-9), None, None])
-    assert [enters(strokes.lines, 0, strokes.lines, j, test.profiles) for j in (1, 2)] == [1, 0]
+    polylines, test = build_tubes(lines, 1e-7, None, [stats.norm(0.4321, 1e-9), None, None])
+    assert [enters(polylines.lines, 0, polylines.lines, j, test.profiles) for j in (1, 2)] == [1, 0]
 
 
 def test_a_line_that_crosses_a_far_tail_is_a_neighbour():
     lines = Lines.segments([[0, 0], [0.93, -1]], [[1, 0], [0.97, 1.1]])
-    strokes, test = dress(lines, 0.01, None, [stats.norm(0.1, 0.05), None])
-    assert enters(strokes.lines, 0, strokes.lines, 1, test.profiles)
+    polylines, test = build_tubes(lines, 0.01, None, [stats.norm(0.1, 0.05), None])
+    assert enters(polylines.lines, 0, polylines.lines, 1, test.profiles)
 
 
 @pytest.mark.parametrize("name", DENSITIES)
@@ -86,7 +86,7 @@ def test_a_table_integrates_to_one(name):
 
 def test_a_volume_is_the_true_volume_in_three_dimensions():
     lines = Lines.segments([[0, 0, 0], [1, 1, 1]], [[0, 0, 4], [1, 1, 1]])
-    tube, ball = dress(lines, None, 10, stats.beta(2, 2))[0].lines[:, ALPHA]
+    tube, ball = build_tubes(lines, None, 10, stats.beta(2, 2))[0].lines[:, ALPHA]
     assert_allclose([np.pi * 4 * tube**2 * 1.2, 4 / 3 * np.pi * ball**3], 10, rtol=1e-4)
 
 
@@ -96,7 +96,7 @@ def test_a_volume_is_the_true_volume_in_three_dimensions():
 def test_a_gamma_has_a_volume_only_above_its_critical_shape(d, shape, finite):
     arguments = Lines.segments([[0] * d], [[1] * d]), None, 1, stats.gamma(shape)
     if finite:
-        assert 0 < dress(*arguments)[0].lines[0, ALPHA] < np.inf
+        assert 0 < build_tubes(*arguments)[0].lines[0, ALPHA] < np.inf
     else:
         with pytest.raises(FlatdistError, match="no finite volume"):
-            dress(*arguments)
+            build_tubes(*arguments)

@@ -31,11 +31,11 @@ def records(tmp_path):
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_record_is_recomputed_or_reported_but_never_read(records, tmp_path, file, damage):
     records.write("a", np.arange(9.0))
-    assert_array_equal(records.keep("a", np.zeros, 9), np.arange(9.0))
+    assert_array_equal(records.checkpoint("a", np.zeros, 9), np.arange(9.0))
     DAMAGE[damage](tmp_path / "store/a" / file)
     with pytest.raises(FlatdistError, match="missing or damaged"):
         records.require("a")
-    assert_array_equal(records.keep("a", np.ones, 9), 1)
+    assert_array_equal(records.checkpoint("a", np.ones, 9), 1)
 
 
 def test_a_store_takes_one_job_and_one_owner_at_a_time(records):

@@ -22,7 +22,7 @@ MIN_ASSOCIATION = 0.3
 DOUBTFUL = 0.8
 
 
-class Trait(NamedTuple):
+class ColumnProfile(NamedTuple):
     """One column within one cluster: its median or commonest level, and that in words."""
 
     typical: float | str | None
@@ -33,17 +33,17 @@ class Trait(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Portrait:
+class Profiles:
     model: Model
     sample: Any
 
     @cached_property
-    def verdicts(self) -> np.ndarray:
+    def predictions(self) -> np.ndarray:
         return self.model.assign(self.sample)
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return self.verdicts[0].astype(int)
+        return self.predictions[0].astype(int)
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -62,7 +62,7 @@ class Portrait:
         return self.model.schema.encode(self.sample).astype(np.float64)
 
     @cached_property
-    def traits(self) -> dict[str, list[Trait]]:
+    def traits(self) -> dict[str, list[ColumnProfile]]:
         """By column name, each cluster's trait."""
         features = self.points if self.sample.ndim == 3 else self._features
         members = [self.labels == label for label in range(self.model.n_clusters)]
@@ -152,13 +152,15 @@ def _short(value: Any) -> str:
     return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e15 else f"{value:.4g}"
 
 
-def _trait(column: Column, features: np.ndarray, own: np.ndarray, centre: np.ndarray) -> Trait:
+def _trait(
+    column: Column, features: np.ndarray, own: np.ndarray, centre: np.ndarray
+) -> ColumnProfile:
     known = ~np.isnan(features[:, 0])
     inside, outside = features[known & own], features[known & ~own]
     missing = 1 - len(inside) / own.sum() if own.any() else np.nan
     if not len(inside):
         if own.any():
-            return Trait(None, "no values", 0.0, missing)
+            return ColumnProfile(None, "no values", 0.0, missing)
         inside = centre[None]  # a cluster too rare to be in the sample
     contrasts = np.zeros(column.width)
     if len(outside):
@@ -171,9 +173,9 @@ def _trait(column: Column, features: np.ndarray, own: np.ndarray, centre: np.nda
             shares, contrasts = np.r_[1 - shares, shares], np.r_[-contrasts, contrasts]
         best = int(shares.argmax())
         text = f"{column.levels[best]} ({shares[best]:.0%})"
-        return Trait(column.levels[best], text, max(0, contrasts[best]), missing)
+        return ColumnProfile(column.levels[best], text, max(0, contrasts[best]), missing)
     places = np.rint(np.multiply([0.25, 0.5, 0.75], len(inside) - 1)).astype(int)
     low, middle, high = column.decode(np.sort(inside[:, 0])[None, places]).tolist()
-    return Trait(
+    return ColumnProfile(
         middle, f"{_short(middle)} ({_short(low)} to {_short(high)})", contrasts[0], missing
     )

@@ -14,8 +14,8 @@ from flatdist.density.cells import (
     index,
     near_cells,
 )
-from flatdist.density.forest import find, union
 from flatdist.density.neighbourhood import Boxes
+from flatdist.density.union_find import find, union
 from flatdist.geometry.jit import exact_kernel, kernel
 
 #: Shrinks the norms in a float32 matrix product, by far more than its rounding, to a lower bound.
@@ -25,7 +25,7 @@ MIN_PRODUCT_ROWS = 3
 
 
 @dataclass(frozen=True)
-class Balls:
+class EpsilonNeighbourhood:
     """Items are (n, d) float64 points. A border point joins the lowest cluster that reaches it."""
 
     eps: float

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.density import tree
-from flatdist.density.forest import find, union
 from flatdist.density.neighbourhood import Boxes
 from flatdist.density.partition import WIDE
 from flatdist.density.tree import bound
+from flatdist.density.union_find import find, union
 from flatdist.geometry.jit import exact_kernel
 from flatdist.geometry.profiles import HUGE, Profiles
 from flatdist.geometry.tubes import (
@@ -35,7 +35,7 @@ _MIXED = -2
 
 
 @dataclass(frozen=True)
-class Strokes:
+class Polylines:
     """Items that are each a run of lines, as `geometry.tubes` writes them."""
 
     lines: np.ndarray
@@ -45,13 +45,13 @@ class Strokes:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def __getitem__(self, items: np.ndarray) -> Strokes:
+    def __getitem__(self, items: np.ndarray) -> Polylines:
         if len(self.lines) == len(self):
-            return Strokes(self.lines.take(items, axis=0), np.arange(len(items) + 1))
+            return Polylines(self.lines.take(items, axis=0), np.arange(len(items) + 1))
         counts = np.diff(self.starts)[items]
         starts = np.append(0, counts.cumsum())
         rows = np.arange(starts[-1]) + (self.starts[items] - starts[:-1]).repeat(counts)
-        return Strokes(self.lines.take(rows, axis=0), starts)
+        return Polylines(self.lines.take(rows, axis=0), starts)
 
 
 class Index(NamedTuple):
@@ -69,23 +69,23 @@ class Index(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sleeves:
-    """Items are `Strokes`. A border item joins the cluster of the nearest core that reaches it."""
+class Tubes:
+    """Items are `Polylines`. A border item joins the nearest core item that reaches it."""
 
     profiles: Profiles
     symmetric: bool
 
-    def boxes(self, items: Strokes) -> Boxes:
+    def boxes(self, items: Polylines) -> Boxes:
         low, high = _boxes(items.lines)
         if len(items) < len(low):
             low, high = bound(low, high, items.starts, 0)
         return Boxes(*map(np.ascontiguousarray, (low[:, :-1], high[:, :-1], high[:, -1])))
 
-    def join(self, blocks: Sequence[Strokes]) -> Strokes:
+    def join(self, blocks: Sequence[Polylines]) -> Polylines:
         counts = np.concatenate([[0], *(np.diff(block.starts) for block in blocks)])
-        return Strokes(np.concatenate([block.lines for block in blocks]), counts.cumsum())
+        return Polylines(np.concatenate([block.lines for block in blocks]), counts.cumsum())
 
-    def index(self, items: Strokes) -> tuple[Index, np.ndarray]:
+    def index(self, items: Polylines) -> tuple[Index, np.ndarray]:
         low, high = _boxes(items.lines)
         centres, spans = _centres(low, high)
         # Long lines go last, or each would stretch the boxes of the short ones around its centre.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flatdist.density.sleeves import Sleeves, Strokes
+from flatdist.density.tubes import Polylines, Tubes
 from flatdist.errors import FlatdistError
 from flatdist.geometry.lines import Lines
 from flatdist.geometry.profiles import HUGE, Profile, Profiles, tabulate
@@ -18,7 +18,7 @@ MAX_SHAPES = 5000
 PROPOSAL_MARGIN, PROPOSAL_SHARE = 1.25, 0.8
 
 
-def dress(lines: Lines, alpha: Any, volume: Any, density: Any) -> tuple[Strokes, Sleeves]:
+def build_tubes(lines: Lines, alpha: Any, volume: Any, density: Any) -> tuple[Polylines, Tubes]:
     """Return the items and their neighbour test. Each parameter is one for all, or one by item."""
     if (alpha is None) == (volume is None):
         raise FlatdistError(
@@ -40,8 +40,8 @@ def dress(lines: Lines, alpha: Any, volume: Any, density: Any) -> tuple[Strokes,
     rows[:, REACH] = np.minimum(rows[:, REACH] * rows[:, ALPHA], HUGE)
     if (np.diff(lines.items) < 0).any():
         rows = rows[np.argsort(lines.items, kind="stable")]
-    strokes = Strokes(rows, np.append(0, np.bincount(lines.items).cumsum()))
-    return strokes, Sleeves(Profiles.of(profiles), not profiles and np.ptp(rows[:, ALPHA]) == 0)
+    polylines = Polylines(rows, np.append(0, np.bincount(lines.items).cumsum()))
+    return polylines, Tubes(Profiles.of(profiles), not profiles and np.ptp(rows[:, ALPHA]) == 0)
 
 
 def _by_item(name: str, values: Any, lines: Lines) -> np.ndarray:
@@ -169,10 +169,10 @@ def _alpha_for_volume(
 
 def propose_alpha(lines: Lines, cardinality: int) -> float:
     """Suggest a distance at which most lines have `cardinality` neighbours."""
-    strokes, test = dress(lines, 1.0, None, None)
-    index = test.index(strokes)[0]
-    asked = np.zeros(len(strokes))
-    asked[:: 1 + len(strokes) // 1000] = min(cardinality, len(strokes))
+    polylines, test = build_tubes(lines, 1.0, None, None)
+    index = test.index(polylines)[0]
+    asked = np.zeros(len(polylines))
+    asked[:: 1 + len(polylines) // 1000] = min(cardinality, len(polylines))
     extent = float(np.linalg.norm(np.ptp(lines.origin, axis=0))) or 1.0
     # Lines of a network touch, at any α. Then take a share of a typical line's length.
     low = max(1e-9 * extent, 0.05 * float(np.median(np.linalg.norm(lines.direction, axis=1))))
