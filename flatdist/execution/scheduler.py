@@ -1,14 +1,17 @@
 """Which Dask scheduler runs the tasks."""
 
+import multiprocessing
+import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from itertools import count
-from threading import Lock
+from threading import Event, Lock, Thread
 from typing import Any
 
 import dask
@@ -24,6 +27,8 @@ from flatdist.errors import FlatdistError
 
 #: Seconds to wait for a scheduler address to answer.
 CONNECT_TIMEOUT = 15
+#: Seconds that tasks wait on a cluster with no workers before the user is told.
+QUIET_WAIT = 5.0
 
 _override = ContextVar[Callable[..., Any] | None]("scheduler", default=None)
 
@@ -53,13 +58,24 @@ _one_blas_thread = _OneBlasThread()
 
 
 def current() -> Callable[..., Any]:
-    """Return the scheduler that Dask is set to, else the active client's, else threads."""
+    """Return the scheduler that Dask is set to, else the active client's, else threads.
+
+    A task of a cluster works in its own thread: tasks that wait for tasks can fill every slot.
+    """
     if (local := _override.get()) is not None:
         return local
+    if _holds_a_workers_slot():
+        return dask.local.get_sync
     chosen = dask.config.get("scheduler", None)
     if chosen is None and "distributed" not in sys.modules:
         return dask.threaded.get  # there can be no client, and asking would import distributed
     return get_scheduler() or dask.threaded.get
+
+
+def _holds_a_workers_slot() -> bool:
+    """Tell whether this thread runs a worker's task, and has not seceded to submit others."""
+    pool = sys.modules.get("distributed.threadpoolexecutor")
+    return getattr(getattr(pool, "thread_state", None), "proceed", False)
 
 
 def shares_memory() -> bool:
@@ -82,9 +98,58 @@ def n_threads() -> int:
     return dask.config.get("num_workers", None) or CPU_COUNT
 
 
+@contextmanager
+def meanwhile(action: Callable[[], Any], seconds: float) -> Iterator[None]:
+    """Repeat an action every so many seconds, in a thread, while the enclosed work lasts."""
+    over = Event()
+
+    def repeat() -> None:
+        while not over.wait(seconds):
+            with suppress(Exception):  # a cluster that has failed is reported by the work itself
+                action()
+
+    Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+@contextmanager
+def _explaining_waits() -> Iterator[None]:
+    """Say so, once, if the enclosed work waits on a cluster that has no workers."""
+    if (cluster := client()) is None:
+        yield
+        return
+    told = Event()
+
+    def look() -> None:
+        if not told.is_set() and not cluster.nthreads():
+            told.set()
+            warnings.warn(
+                f"Waiting for workers: the Dask scheduler at {cluster.scheduler.address} has none. "
+                "The job goes on when one joins.",
+                stacklevel=1,
+            )
+
+    with meanwhile(look, QUIET_WAIT):
+        yield
+
+
+def first_worker(cluster: Any) -> Any:
+    """Wait for a worker, and return a future that keeps an adaptive cluster from dropping it.
+
+    Only a task makes such a cluster grow. This one runs where flatdist is not installed, too.
+    """
+    with _explaining_waits():
+        (future := cluster.submit(int, pure=False)).result()
+    return future
+
+
 def compute(tasks: Iterable[Any]) -> list[Any]:
     """Run delayed tasks on the current scheduler and return their results in order."""
-    return list(dask.compute(*tasks, scheduler=current()))
+    with _explaining_waits():
+        return list(dask.compute(*tasks, scheduler=current()))
 
 
 def compute_watched(final: Any, parts: Sequence[Any], report: Callable[[int, int], None]) -> Any:
@@ -94,12 +159,13 @@ def compute_watched(final: Any, parts: Sequence[Any], report: Callable[[int, int
         from distributed import as_completed
 
         result, *futures = cluster.compute([final, *parts])
-        for done, future in enumerate(as_completed(futures), 1):
-            future.release()
-            if future.status == "error":
-                break
-            report(done, len(parts))
-        return result.result()
+        with _explaining_waits():
+            for done, future in enumerate(as_completed(futures, loop=cluster.loop), 1):
+                future.release()
+                if future.status == "error":
+                    break
+                report(done, len(parts))
+            return result.result()
     keys, counter = {part.key for part in parts}, count(1)
 
     def finished(key: Any, *_: Any) -> None:
@@ -110,7 +176,18 @@ def compute_watched(final: Any, parts: Sequence[Any], report: Callable[[int, int
     return dask.compute(final, scheduler=current(), callbacks=callbacks, optimize_graph=False)[0]
 
 
+def exit_with_parent() -> None:
+    """End this child process as soon as its parent is gone, which may have had no time to say."""
+
+    def watch(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
+
+
 def _start_worker() -> None:
+    exit_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and ends the pool
     _one_blas_thread.__enter__()
 
@@ -170,6 +247,10 @@ def connect(address: str, security: Any = None) -> Any:
 
     try:
         return Client(address, timeout=CONNECT_TIMEOUT, security=security)
+    except ValueError as error:
+        raise FlatdistError(
+            f"{address} is no Dask scheduler's address. Write it like tcp://127.0.0.1:8786."
+        ) from error
     except OSError as error:
         raise FlatdistError(
             f"No Dask scheduler answers at {address}. Check the address and that it is running."

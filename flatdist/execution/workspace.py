@@ -10,10 +10,10 @@ from zarr.storage import MemoryStore
 
 import flatdist
 from flatdist.errors import BadCell, FlatdistError
-from flatdist.execution.scheduler import client, compute, shares_memory
+from flatdist.execution.scheduler import client, compute, first_worker, shares_memory
 from flatdist.execution.table import task
 from flatdist.storage.records import Records, open_store
-from flatdist.storage.run_store import bind, owning, release
+from flatdist.storage.run_store import bind, check, owning, release
 
 #: Told (stage, done, total) as the work goes on.
 Progress = Callable[[str, int, int], None]
@@ -43,18 +43,19 @@ def holding(records: Records, job: dict[str, Any] | None, watch: Progress) -> It
     if job is None:
         yield watch
         return
-    bind(records, job)
+    check(records, job)  # so that a store which is refused gains no claim
 
     def report(stage: str, done: int, total: int) -> None:
         lease(stage, done, total)
         watch(stage, done, total)
 
-    try:
-        with owning(records) as lease:
+    with owning(records) as lease:
+        bind(records, job)
+        try:
             yield report
-    except BadCell:
-        release(records)  # or it would refuse the corrected table
-        raise
+        except BadCell:
+            release(records)  # or it would refuse the corrected table
+            raise
 
 
 def _sees(records: Records, name: str) -> bool:
@@ -65,26 +66,34 @@ def _sees(records: Records, name: str) -> bool:
         return False
 
 
+def _ask_workers(cluster: Any, *call: Any) -> dict[str, Any]:
+    """Return each worker's answer or error, except from those that leave meanwhile."""
+    answers = cluster.run(*call, on_error="return")
+    return {worker: own for worker, own in answers.items() if not isinstance(own, OSError)}
+
+
+def _check_versions(cluster: Any) -> None:
+    # By name, since a function of ours cannot be unpickled where flatdist is not installed.
+    versions = _ask_workers(cluster, eval, "__import__('flatdist').__version__", {})
+    for worker, version in versions.items():
+        if version != (ours := flatdist.__version__):
+            has = f"flatdist {version}" if isinstance(version, str) else "no flatdist"
+            raise FlatdistError(
+                f"The worker {worker} has {has}, and this client has {ours}. Install the "
+                "same version everywhere."
+            )
+
+
 def _check_workers(records: Records, temporary: bool) -> None:
     if (cluster := client()) is not None:
-        cluster.wait_for_workers(1)
-        # By name, since a function of ours cannot be unpickled where flatdist is not installed.
-        versions = cluster.run(eval, "__import__('flatdist').__version__", {}, on_error="return")
-        for worker, version in versions.items():
-            if version != (ours := flatdist.__version__):
-                has = f"flatdist {version}" if isinstance(version, str) else "no flatdist"
-                raise FlatdistError(
-                    f"The worker {worker} has {has}, and this client has {ours}. Install the "
-                    "same version everywhere."
-                )
+        _held = first_worker(cluster)
+        _check_versions(cluster)
     name = f"owners/probe-{uuid4().hex}"
     records.note(name, True)
     try:
-        if cluster is not None:
-            sights = cluster.run(_sees, records, name)
-        else:
-            sights = {"process": compute([task("probe", _sees, records, name)])[0]}
-        blind = [worker for worker, sees in sights.items() if not sees]
+        sights = {} if cluster is None else _ask_workers(cluster, _sees, records, name)
+        sights = sights or {"process": compute([task("probe", _sees, records, name)])[0]}
+        blind = [worker for worker, sees in sights.items() if sees is not True]
         if blind or not records.noted(f"{name}-reply"):
             which = "a temporary store on this machine" if temporary else f"the store {records}"
             raise FlatdistError(

@@ -1,43 +1,44 @@
-"""Files that appear whole or not at all."""
+"""Files and folders that appear whole or not at all."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import IO
+from errno import EISDIR
+from os import strerror
+from typing import IO, Any
 
 import fsspec
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
 
 from flatdist.errors import FlatdistError, without_secrets
 
 #: Ends the name of a file or folder until it is whole.
 PARTIAL = ".partial"
+#: Lies in a folder of an object store while its parts arrive, so that Parquet readers refuse it.
+GUARD = "incomplete.parquet"
+#: Copies or deletions that an object store is asked for at once.
+REQUESTS = 32
 
 
 @contextmanager
 def staging(url: str) -> Iterator[str]:
-    """Yield a place to write a file or folder, which is moved to `url` if all goes well."""
+    """Yield an absolute place to write a file or folder, which becomes `url` if all goes well."""
     files, path = fsspec.url_to_fs(url)
-
-    def clear(place: str) -> None:
-        files.invalidate_cache()
-        if files.exists(place):
-            files.rm(place, recursive=True)
-
+    draft = path + PARTIAL
     try:
         files.makedirs(files._parent(path), exist_ok=True)
-        clear(path + PARTIAL)
-        yield url + PARTIAL
-        files.invalidate_cache()
-        if folder := files.isdir(path + PARTIAL):
-            clear(path)
-        files.mv(path + PARTIAL, path, recursive=folder)
+        _remove(files, draft)
+        yield draft if isinstance(files, LocalFileSystem) else url.rstrip("/") + PARTIAL
+        (_copy if _holds_objects(files) else _rename)(files, draft, path)
     except OSError as error:
         raise FlatdistError(
             without_secrets(f"Cannot write {url}: {error.strerror or error}. ")
             + "Check the place and that it has room, then run the command again."
         ) from error
     finally:
-        with suppress(OSError):
-            clear(path + PARTIAL)
+        with suppress(Exception):  # which must not mask the cause; the next write clears the draft
+            _remove(files, draft)
 
 
 @contextmanager
@@ -45,3 +46,62 @@ def writing(url: str) -> Iterator[IO[bytes]]:
     """Open a file that appears at `url` once it is closed without an error."""
     with staging(url) as partial, fsspec.open(partial, "wb", expand=False) as file:
         yield file
+
+
+def _holds_objects(files: AbstractFileSystem) -> bool:
+    """Tell S3 and its like, which fsspec reaches asynchronously, from those that rename."""
+    return files.async_impl
+
+
+def _rename(files: AbstractFileSystem, draft: str, path: str) -> None:
+    if folder := files.isdir(draft):
+        _remove(files, path)
+    elif files.isdir(path):
+        raise OSError(EISDIR, strerror(EISDIR))
+    files.mv(draft, path, recursive=folder)
+
+
+def _copy(files: AbstractFileSystem, draft: str, path: str) -> None:
+    """Commit on the server, object by object, so that no reader takes a part for the whole.
+
+    Zarr opens nothing without a `zarr.json`, so those go first and come back last.
+    """
+    names = [key.removeprefix(draft) for key in _keys(files, draft) if not key.endswith("/")]
+    if names in ([""], []):  # one file, or nothing, for which the copy fails
+        files.cp_file(draft, path)
+        return
+    guard, old = f"{path}/{GUARD}", _keys(files, path)
+    if path in old:
+        files.rm_file(path)
+    files.pipe_file(guard, b"flatdist has not finished this folder. Run the same command again.\n")
+    for keys in _metadata_and_data(key for key in old if key not in (path, guard)):
+        _each(files.rm_file, keys)
+    for some in reversed(_metadata_and_data(names)):
+        _each(lambda name: files.cp_file(draft + name, path + name), some)
+    files.rm_file(guard)
+
+
+def _metadata_and_data(keys: Iterable[str]) -> tuple[list[str], list[str]]:
+    metadata: list[str] = []
+    data: list[str] = []
+    for key in keys:
+        (metadata if key.endswith("/zarr.json") else data).append(key)
+    return metadata, data
+
+
+def _keys(files: AbstractFileSystem, path: str) -> list[str]:
+    files.invalidate_cache()  # workers have written since it was filled
+    return files.find(path)
+
+
+def _remove(files: AbstractFileSystem, path: str) -> None:
+    if _holds_objects(files):
+        _each(files.rm_file, _keys(files, path))  # `rm` would take [, ? and * for a pattern
+        files.invalidate_cache()
+    elif files.exists(path):
+        files.rm(path, recursive=True)
+
+
+def _each(request: Callable[[str], Any], keys: list[str]) -> None:
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        list(pool.map(request, keys))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import time
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 import zarr
 from zarr.abc.store import Store
-from zarr.core.buffer import default_buffer_prototype
+from zarr.core.buffer import Buffer, default_buffer_prototype
 from zarr.core.sync import sync
 from zarr.storage import FsspecStore, LocalStore, MemoryStore
 
@@ -96,7 +97,10 @@ class Records:
         return array
 
     def note(self, name: str, content: Any, exclusive: bool = False) -> None:
-        """Store a small JSON document, if `exclusive` only where there is none."""
+        """Store a small JSON document, if `exclusive` only where there is none.
+
+        An exclusive one may be seen empty while it is written.
+        """
         value = default_buffer_prototype().buffer.from_bytes(json.dumps(content).encode())
         setter = self.store.set_if_not_exists if exclusive else self.store.set
         self._attempt(lambda: sync(setter(self.folder + name, value)))
@@ -151,15 +155,59 @@ class Records:
             ) from error
 
 
+class _Folder(LocalStore):
+    """A local store that needs no hard links, which SMB, FAT and most FUSE mounts lack."""
+
+    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
+        (path := self.root / key).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError), path.open("xb") as file:
+            file.write(value.to_bytes())
+
+
+class _Remote(FsspecStore):
+    """A remote store that trusts no cached listing, and never takes a key for a pattern."""
+
+    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
+        try:
+            await self.fs._pipe_file(f"{self.path}/{key}", value.to_bytes(), mode="create")
+        except OSError:  # servers differ in how they say that the condition failed
+            if not await self.exists(key):
+                raise
+
+    async def exists(self, key: str) -> bool:
+        self.fs.invalidate_cache()
+        return await super().exists(key)
+
+    async def list_dir(self, prefix: str) -> AsyncIterator[str]:
+        self.fs.invalidate_cache()
+        async for name in super().list_dir(prefix):
+            if name:  # a folder's marker is an object with no name of its own
+                yield name
+
+    async def delete(self, key: str) -> None:
+        self._check_writable()
+        with suppress(FileNotFoundError):
+            await self.fs._rm_file(f"{self.path}/{key}")
+
+    async def delete_dir(self, prefix: str) -> None:
+        self.fs.invalidate_cache()
+        paths = await self.fs._find(f"{self.path}/{prefix}")
+        await asyncio.gather(*(self.delete(path.removeprefix(f"{self.path}/")) for path in paths))
+
+
 def open_store(place: Any) -> Store:
-    """Turn a path or URL into a Zarr store. A Zarr store is returned as it is."""
+    """Turn a path or URL into a Zarr store. A Zarr store keeps its place and its settings."""
+    if type(place) is LocalStore:
+        return _Folder(place.root, read_only=place.read_only)
+    if type(place) is FsspecStore:
+        return _Remote(place.fs, place.read_only, place.path, place.allowed_exceptions)
     if isinstance(place, Store):
         return place
     if "://" not in (text := str(place).removeprefix("file://")):
-        return LocalStore(Path(text).expanduser().absolute())
+        return _Folder(Path(text).expanduser().absolute())
     try:
-        return FsspecStore.from_url(text)
+        return _Remote.from_url(text)
     except (ImportError, ValueError) as error:
         raise FlatdistError(
-            f"Cannot open {without_secrets(text)}: {error}. S3 needs the extra flatdist[s3]."
+            without_secrets(f"Cannot open {text}: {error}. S3 needs the extra flatdist[s3].")
         ) from None

@@ -26,7 +26,7 @@ HEARTBEAT, PATIENCE = 1.0, 120.0
 
 @dataclass(frozen=True)
 class Owner:
-    """One process's lease on a store. Leases are numbered, and the highest one holds it."""
+    """One process's lease on a store. Leases are numbered, and at most one is alive."""
 
     token: str
     host: str
@@ -86,38 +86,45 @@ def job_in(records: Records) -> dict[str, Any] | None:
 
 
 def status(records: Records) -> Owner | None:
-    """Return the store's latest owner."""
-    owner = _latest(records)[1]
-    return (
-        replace(owner, state="dead")
-        if owner and owner.state == "running" and not owner.alive
-        else owner
-    )
+    """Return the store's living owner, or else its latest."""
+    owners = [owner for owner in _claims(records).values() if owner]
+    if not owners:
+        return None
+    owner = next((owner for owner in owners if owner.alive), owners[-1])
+    return replace(owner, state="dead") if owner.state == "running" and not owner.alive else owner
 
 
-def _latest(records: Records) -> tuple[int, Owner | None]:
-    number = max(map(int, filter(str.isdigit, (records / "owners").names())), default=0)
-    noted = records.noted(f"owners/{number}")
-    return number, Owner(**noted) if noted else None
+def _claims(records: Records) -> dict[int, Owner | None]:
+    """Read the claims in order. One that is being written, or was cut short, has no owner."""
+    numbers = sorted(map(int, filter(str.isdigit, (records / "owners").names())))
+    noted = {number: records.noted(f"owners/{number}") for number in numbers}
+    return {number: Owner(**own) if own else None for number, own in noted.items()}
 
 
-def bind(records: Records, job: dict[str, Any]) -> None:
-    """Make a store this job's, or refuse it if it holds anything else."""
-    job = json.loads(json.dumps(job))
-    if job_in(records) is None:
+def check(records: Records, job: dict[str, Any]) -> None:
+    """Refuse a store that holds anything but this job."""
+    if (stored := job_in(records)) is None:
         # A client that was killed within its first write leaves Zarr's draft of it.
-        if any(name != "owners" and not fnmatch(name, "zarr*.partial") for name in records.names()):
+        names = [name for name in records.names() if not fnmatch(name, "zarr*.partial")]
+        # Another job may have bound the store since it was first read.
+        if set(names) - {"owners"} and job_in(records) is None:
             raise FlatdistError(
                 f"{records} holds files that are not a flatdist run. Give a new or empty store."
             )
-        attributes = {"flatdist_format": FORMAT_VERSION, "job": job}
-        group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        records.note("zarr.json", group, exclusive=True)
-    stored = job_in(records) or {}
-    if changed := [key for key in job if stored.get(key) != job[key]]:
+    elif changed := [k for k, own in json.loads(json.dumps(job)).items() if stored.get(k) != own]:
         raise FlatdistError(
             f"The store {records} was written for other {' and '.join(changed)}. Give a new store "
             "or output folder, or delete this one to start afresh."
+        )
+
+
+def bind(records: Records, job: dict[str, Any]) -> None:
+    """Make a store that this process owns this job's, or refuse it if it holds anything else."""
+    check(records, job)
+    if job_in(records) is None:
+        attributes = {"flatdist_format": FORMAT_VERSION, "job": job}
+        records.note(
+            "zarr.json", {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         )
 
 
@@ -129,21 +136,46 @@ def release(records: Records) -> None:
     records.remove("zarr.json")
 
 
+def _claim(records: Records, me: Owner) -> str:
+    """Write the next claim if nobody has, and withdraw it if any other turns out to be alive.
+
+    Of two processes, the one that writes later sees the other's claim, so both never go on.
+    """
+
+    def settled() -> dict[int, Owner | None]:
+        if (claims := _claims(records)) and claims[max(claims)] is None:
+            time.sleep(HEARTBEAT)  # for its writer to finish, if it lives
+            return _claims(records)
+        return claims
+
+    def rival(claims: dict[int, Owner | None]) -> Owner | None:
+        return next((o for o in claims.values() if o and o.token != me.token and o.alive), None)
+
+    while (holder := rival(claims := settled())) is None:
+        number = max(claims, default=0) + 1
+        records.note(name := f"owners/{number}", asdict(me), exclusive=True)
+        if (claims := _claims(records)).get(number) == me:
+            if (holder := rival(claims)) is None:
+                return name
+            records.remove(name)
+            break
+        if number not in claims:
+            raise FlatdistError(
+                f"The store {records} does not list what was just written to it. Run the job "
+                "again, or give it another store."
+            )
+    raise FlatdistError(
+        f"Another job (process {holder.pid} on {holder.host}) is using the store {records}. "
+        "Wait for it, or give this job a store of its own."
+    )
+
+
 @contextmanager
 def owning(records: Records) -> Iterator[Lease]:
     """Hold a store for this process, or refuse it if a living one holds it."""
-    number, holder = _latest(records)
-    name, process = f"owners/{number + 1}", psutil.Process()
-    me = Owner(uuid4().hex, socket.gethostname(), os.getpid(), process.create_time(), time.time())
-    if not (holder and holder.alive):
-        # Nothing says who won an exclusive write, and on object stores the last writer wins.
-        records.note(name, asdict(me), exclusive=True)
-        holder = Owner(**records.noted(name))
-    if holder.token != me.token:
-        raise FlatdistError(
-            f"Another job (process {holder.pid} on {holder.host}) is using the store {records}. "
-            "Wait for it, or give this job a store of its own."
-        )
+    started = psutil.Process().create_time()
+    me = Owner(uuid4().hex, socket.gethostname(), os.getpid(), started, time.time())
+    name = _claim(records, me)
     lease, state = Lease(records, name, me), "stopped"
     heart = threading.Thread(target=lease.beat, daemon=True)
     heart.start()

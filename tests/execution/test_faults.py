@@ -118,11 +118,31 @@ def test_ctrl_c_leaves_no_process_behind(cli, table):
     assert cli("status", "run").startswith("stopped")
 
 
+def test_a_killed_client_leaves_no_process_behind(cli, table):
+    with start("--scheduler", "processes", "--workers", "2") as process:
+        wait_for("run.zarr/round-1", process)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+    assert children
+    deadline = time.monotonic() + 60
+    while (left := list(filter(lives, children))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    for child in left:
+        child.kill()
+    assert not left
+
+
+def lives(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def test_a_store_with_no_room_is_reported_and_the_job_resumes(cli, table):
     import resource
 
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    FlatClustering().fit(table)  # so that no kernel is left to be cached
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
         assert "has room" in cli("cluster", "table.zarr", "--out", "run", fails=True)
