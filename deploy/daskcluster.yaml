@@ -5,6 +5,8 @@ kind: DaskCluster
 metadata:
   name: flatdist
 spec:
+  # Seconds without a task after which the operator deletes the cluster, as when the client is killed.
+  idleTimeout: 300
   worker:
     replicas: 8
     spec:

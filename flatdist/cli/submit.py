@@ -1,42 +1,79 @@
-"""Job files, and the clusters that they name."""
+"""Job files, and how far their jobs have come."""
 
 import os
 import time
 import tomllib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, fields
-from importlib import import_module
+from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
 from flatdist.cli.job import STORE, Job, holds_run, store_of
 from flatdist.errors import FlatdistError
-from flatdist.execution.scheduler import connect
+from flatdist.execution import clusters
+from flatdist.execution.clusters import Place
 from flatdist.io.source import Reading
 from flatdist.model.settings import Settings
 from flatdist.storage.run_store import status
 
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-#: By kind of cluster: the module and class that start it, and the extra that installs them.
-STARTERS = {
-    "local": ("distributed", "LocalCluster", ""),
-    "slurm": ("dask_jobqueue", "SLURMCluster", "slurm"),
-    "kubernetes": ("dask_kubernetes.operator", "KubeCluster", "kubernetes"),
-}
+
+def _beside_the_file(place: str, info: ValidationInfo) -> str:
+    folder = Path(str(info.context)).parent
+    return place if "://" in place else os.path.abspath(folder / Path(place).expanduser())
 
 
-@dataclass(frozen=True)
-class Place:
-    """The [cluster] table of a job file."""
+#: A path, which starts at the job file's folder, or a URL.
+Location = Annotated[str, Field(min_length=1), AfterValidator(_beside_the_file)]
+#: A column's name or a code, either of which may be written as a number.
+Word = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) in (int, float) else v)]
 
-    kind: str = "local"
+
+class _Table(BaseModel, strict=True, extra="forbid"):
+    """A table of a job file."""
+
+
+class Parameters(_Table):
+    """Each key that is given goes to the field of its name in `Settings`, `Reading` or `Job`."""
+
+    n_clusters: int | None = None
+    min_cluster_size: int | float | None = None
+    radius: int | float | None = None
+    tau: int | None = None
+    stage: str | None = None
+    seed: int | None = None
+    missing: list[Word] | None = None
+    encoding: str | None = None
+    sheet: Word | None = None
+    ids: list[Word] | None = Field(None, alias="id")
+    ignore: list[Word] | None = None
+    kinds: dict[str, str] | None = None
+
+
+class Cluster(_Table):
+    """The fields of `Place`."""
+
+    kind: str | None = None
     address: str | None = None
-    workers: int | None = None
-    #: Arguments of `distributed.Security`.
-    tls: dict[str, Any] = field(default_factory=dict)
-    #: Arguments of the class that starts the cluster.
-    options: dict[str, Any] = field(default_factory=dict)
+    workers: int | None = Field(None, ge=1)
+    tls: dict[str, Any] | None = None
+    options: dict[str, Any] | None = None
+
+
+class JobFile(_Table):
+    input: Location
+    output: Location
+    parameters: Parameters = Parameters.model_validate({})
+    cluster: Cluster = Cluster.model_validate({})
 
 
 def read_job(path: str) -> tuple[Job, Place]:
@@ -45,101 +82,41 @@ def read_job(path: str) -> tuple[Job, Place]:
         content = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise FlatdistError(f"Cannot read the job file {path}: {error}.") from error
-    given = _checked(
-        content, {"input": str, "output": str, "parameters": dict, "cluster": dict}, path
-    )
-    if absent := {"input", "output"} - set(given):
-        raise FlatdistError(f'{path} has no {min(absent)}. Add {min(absent)} = "…" at its top.')
-    settings = {own.name: object for own in fields(Settings)}
-    others = {
-        "id": list,
-        "ignore": list,
-        "missing": list,
-        "kinds": dict,
-        "encoding": str,
-        "sheet": str,
-    }
-    chosen = _checked(given.get("parameters", {}), settings | others, "[parameters]")
-    ids, ignore, missing = (
-        list(map(str, chosen.get(key, ()))) for key in ("id", "ignore", "missing")
-    )
-    job = Job(
-        _beside(path, given["input"]),
-        _beside(path, given["output"]),
-        Settings(**{key: chosen[key] for key in settings if key in chosen}),
-        Reading(missing, chosen.get("encoding", "utf-8"), chosen.get("sheet")),
-        ids,
-        ignore,
-        chosen.get("kinds", {}),
-    )
-    keys = {"kind": str, "address": str, "workers": int, "tls": dict, "options": dict}
-    place = Place(**_checked(given.get("cluster", {}), keys, "[cluster]"))
-    if place.kind not in STARTERS:
-        raise FlatdistError(f"No cluster of kind {place.kind!r}. Use one of {', '.join(STARTERS)}.")
-    return job, place
+    try:
+        file = JobFile.model_validate(content, context=path)
+    except ValidationError as error:
+        raise FlatdistError(f"In {path}, {_explain(error.errors()[0])}") from None
+    given = file.parameters.model_dump(exclude_unset=True)
+
+    def take(kind: Any) -> dict[str, Any]:
+        return {own.name: given.pop(own.name) for own in fields(kind) if own.name in given}
+
+    settings, reading = Settings(**take(Settings)), Reading(**take(Reading))
+    place = Place(**file.cluster.model_dump(exclude_unset=True))
+    return Job(file.input, file.output, settings, reading, **given), place
 
 
-def _beside(job_file: str, place: str) -> str:
-    return (
-        place
-        if "://" in place
-        else os.path.abspath(Path(job_file).parent / Path(place).expanduser())
-    )
-
-
-def _checked(table: dict[str, Any], types: dict[str, Any], where: str) -> dict[str, Any]:
-    for key, value in table.items():
-        if key not in types:
-            raise FlatdistError(f"{where} has an unknown key {key!r}. Use {', '.join(types)}.")
-        if not isinstance(value, types[key]):
-            raise FlatdistError(f"{key} in {where} must be a {types[key].__name__}, not {value!r}.")
-    return table
-
-
-def arguments_for(place: Place, security: Any) -> dict[str, Any]:
-    """Return the arguments that start a cluster. It listens on loopback unless they say not."""
-    options: dict[str, Any] = place.options | (
-        {"n_workers": place.workers} if place.workers else {}
-    )
-    if place.kind == "kubernetes":
-        if security is not None:
-            raise FlatdistError(
-                "The Dask operator takes TLS in its cluster spec. Remove [cluster.tls]."
-            )
-        return options
-    options |= {"security": security, "protocol": "tls://"} if security else {}
-    if place.kind == "local":
-        return LOOPBACK | {"worker_dashboard_address": "127.0.0.1:0"} | options
-    own = options.get("scheduler_options", {})
-    exposed = "interface" in options or "interface" in own
-    scheduler = {key: value for key, value in LOOPBACK.items() if not (exposed and key == "host")}
-    return {"n_workers": 1} | options | {"scheduler_options": scheduler | own}
+def _explain(problem: Any) -> str:
+    """Put pydantic's finding into a sentence. It leaves out the value, which may be a secret."""
+    *tables, key = [part for part in problem["loc"] if isinstance(part, str)][:2]
+    name = f"{key} in [{tables[0]}]" if tables else key
+    if problem["type"] == "missing":
+        return f'there is no {name}. Add {key} = "…" at its top.'
+    if problem["type"] == "extra_forbidden":
+        model: Any = JobFile.model_fields[tables[0]].annotation if tables else JobFile
+        keys = [own.alias or known for known, own in model.model_fields.items()]
+        return f"{name} is an unknown key. Use {', '.join(keys)}."
+    return f"{name} is wrong: {problem['msg']}."
 
 
 @contextmanager
 def connected(place: Place) -> Iterator[Any]:
-    """Run the enclosed work on the job's cluster, starting and stopping it if it has no address."""
-    from distributed import Client, Security
-
-    with ExitStack() as stack:
-        try:
-            security = Security(require_encryption=True, **place.tls) if place.tls else None
-            if place.address is not None:
-                client = stack.enter_context(connect(place.address, security))
-            else:
-                module, name, extra = STARTERS[place.kind]
-                starter = getattr(import_module(module), name)
-                cluster = stack.enter_context(starter(**arguments_for(place, security)))
-                client = stack.enter_context(Client(cluster))
-        except ImportError as error:
-            raise FlatdistError(
-                f"A {place.kind} cluster needs the extra flatdist[{extra}]."
-            ) from error
-        except FlatdistError:
-            raise
-        except (TypeError, ValueError, RuntimeError, OSError) as error:
-            raise FlatdistError(f"Cannot start the cluster: {error}. Check [cluster].") from error
-        yield client
+    """Run the enclosed work on a job file's cluster."""
+    try:
+        with clusters.connected(place) as client:
+            yield client
+    except clusters.CannotStart as error:
+        raise FlatdistError(f"{error} Check [cluster].") from error
 
 
 def describe_status(place: str) -> str:

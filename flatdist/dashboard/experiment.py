@@ -12,9 +12,9 @@ import pandas as pd
 from distributed import wait
 from sklearn.metrics import adjusted_rand_score
 
-from flatdist.cli.submit import Place, connected
 from flatdist.dashboard.blobs import Blobs
 from flatdist.errors import FlatdistError
+from flatdist.execution.clusters import Place, connected
 from flatdist.execution.coordinator import cluster
 from flatdist.execution.scheduler import compute
 from flatdist.execution.table import BLOCK_CELLS, Table, persist, task

@@ -7,16 +7,27 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
-from threading import Timer
+from threading import Barrier, Timer
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from numpy.testing import assert_array_equal
 
-from flatdist.cli.submit import Place, arguments_for, read_job
+from flatdist import FlatClustering, FlatdistError
+from flatdist.cli.submit import read_job
+from flatdist.dashboard.blobs import Blobs
+from flatdist.execution import clusters
+from flatdist.execution.clusters import Place, arguments_for
+from flatdist.storage import atomic
+from flatdist.storage.records import Records, open_store
+from flatdist.storage.run_store import owning, status
 
 HOST = "127.0.0.1"
 JOB = 'input = "{}"\noutput = "{}"\n[parameters]\nid = ["code"]\n[cluster]\n{}\n'
@@ -116,6 +127,109 @@ def test_input_and_store_on_s3_with_workers_that_share_no_folder(s3, cli, people
 
 
 @pytest.mark.xdist_group("s3")
+def test_a_job_of_many_blocks_from_s3_to_s3(s3, cli, tmp_path):
+    blobs = Blobs(8, 3, missing=0.1)
+    X, truth = blobs.rows(3000), blobs.truth(3000)
+    frame = pd.DataFrame(X).add_prefix("x")
+    for part in range(3):
+        rows = frame[1000 * part : 1000 * (part + 1)]
+        s3.files.pipe_file(f"bucket/parts/part.{part}.parquet", rows.to_parquet(index=False))
+    zarr.create_array("s3://bucket/t.zarr", data=X, chunks=(1000, 8))
+    for folder in ("of[1]/", "of[1]/run.zarr/"):  # as a web console makes them
+        s3.files.call_s3("put_object", Bucket="bucket", Key=folder, Body=b"")
+    s3.files.pipe_file(bystander := "bucket/of1/run.zarr/round-1/clusters/c/0/0", b"mine")
+
+    with dask_processes(tmp_path) as address:
+        for table, out in (("parts", "of[1]"), ("t.zarr", "of-zarr"), ("t.zarr", "of-zarr")):
+            places = f"s3://bucket/{table}", "--out", f"s3://bucket/{out}"
+            assert "3 clusters" in cli("cluster", *places, "--scheduler", address)
+        places = "s3://bucket/of[1]", "s3://bucket/parts", "--out", "s3://bucket/m.parquet"
+        cli("mend", *places, "--scheduler", address)
+
+    def read(folder):
+        s3.files.invalidate_cache()
+        return pd.concat(pd.read_parquet(s3.files.open(key)) for key in s3.files.find(folder))
+
+    from_zarr = zarr.open("s3://bucket/of-zarr/labels.zarr", mode="r")["cluster"][:]
+    for labels in (read("bucket/of[1]/labels.parquet")["cluster"].to_numpy(), from_zarr):
+        assert pd.crosstab(truth, labels).max(axis=1).sum() > 2950
+    assert read("bucket/m.parquet").notna().sum().sum() == X.size
+    assert not [key for key in s3.files.find("bucket") if ".partial" in key or "probe" in key]
+    assert s3.files.cat_file(bystander) == b"mine"
+
+
+@pytest.mark.xdist_group("s3")
+@pytest.mark.parametrize("kind", ["parquet", "zarr"])
+def test_a_folder_that_is_half_committed_cannot_be_read(s3, monkeypatch, kind):
+    url = f"s3://bucket/cut.{kind}"
+
+    def write(n):
+        with atomic.staging(url) as draft:
+            if kind == "zarr":
+                zarr.create_array(draft, data=np.full(n, n), chunks=(1,))
+            for part in range(n * (kind == "parquet")):
+                pd.DataFrame({"n": [n]}).to_parquet(f"{draft}/part-{part}.parquet")
+
+    def read():
+        if kind == "zarr":
+            return zarr.open_array(url, mode="r")[:].tolist()
+        return pd.read_parquet(url, storage_options={"use_listings_cache": False})["n"].tolist()
+
+    def copy_but_one(self, source, target):
+        if source.endswith(("/c/1", "/part-1.parquet")):
+            raise OSError("the connection is lost")
+        self.pipe_file(target, self.cat_file(source))
+
+    write(4)
+    assert read() == [4] * 4
+    with monkeypatch.context() as patch:
+        patch.setattr(fsspec.filesystem("s3"), "cp_file", partial(copy_but_one, s3.files))
+        with pytest.raises(FlatdistError, match="connection is lost"):
+            write(3)
+    with pytest.raises((ValueError, FileNotFoundError)):
+        read()
+    write(2)
+    assert read() == [2] * 2
+
+
+@pytest.mark.xdist_group("s3")
+@pytest.mark.parametrize("where", ["s3", "a folder without hard links"])
+def test_of_jobs_that_claim_a_store_at_once_exactly_one_wins(s3, tmp_path, monkeypatch, where):
+    def contend(url):
+        records = Records(open_store(url))
+        together.wait()
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(owning(records))
+            except FlatdistError as error:
+                return str(error).split(" (")[0]
+            finally:
+                stack.callback(together.wait)
+            return "won"
+
+    monkeypatch.delattr(os, "link")
+    together, root = Barrier(4), "s3://bucket" if where == "s3" else tmp_path
+    with ThreadPoolExecutor(4) as pool:
+        for attempt in range(6):
+            outcomes = pool.map(contend, [f"{root}/race-{attempt // 2}"] * 4)
+            assert sorted(outcomes) == ["Another job"] * 3 + ["won"]
+
+
+@pytest.mark.xdist_group("s3")
+def test_a_claim_by_another_process_is_seen_and_never_written_over(s3):
+    records = Records(open_store("s3://bucket/claimed"))
+    with owning(records) as lease:
+        pass
+    assert status(records).state == "finished"  # which fills this process's cache of listings
+    theirs = json.dumps(vars(lease.owner) | {"token": "theirs", "host": "elsewhere"}).encode()
+    s3.files.pipe_file("bucket/claimed/owners/2", theirs)
+    with pytest.raises(FlatdistError, match="on elsewhere"), owning(records):
+        pass
+    records.note("owners/2", "mine", exclusive=True)
+    assert s3.files.cat_file("bucket/claimed/owners/2") == theirs
+
+
+@pytest.mark.xdist_group("s3")
 def test_a_job_outlasts_a_restart_of_the_s3_server(s3, people, tmp_path):
     from flatdist.cli.job import Job, run_job
 
@@ -135,8 +249,6 @@ def test_a_job_outlasts_a_restart_of_the_s3_server(s3, people, tmp_path):
 
 def test_a_store_that_one_worker_cannot_see_is_named(client, tmp_path):
     from zarr.storage import LocalStore
-
-    from flatdist import FlatClustering, FlatdistError
 
     def move(folder):
         before = os.getcwd()
@@ -200,15 +312,61 @@ def test_a_local_job_listens_on_loopback_only(cli, people, monkeypatch):
     ("content", "message"),
     [
         ("input = ", "Cannot read the job file"),
-        ('input = "a"', "has no output"),
-        ('input = "a"\noutput = "b"\n[parameters]\nk = 3', "unknown key 'k'"),
-        ('input = "a"\noutput = "b"\n[parameters]\nid = "x"', "must be a list"),
+        ('input = "a"', "there is no output"),
+        (
+            'input = "a"\noutput = "b"\n[parameters]\nk = 3',
+            "k in [parameters] is an unknown key. Use n_clusters",
+        ),
+        ('input = "a"\noutput = "b"\n[parameters]\nid = "x"', "id in [parameters] is wrong"),
         (JOB.format("a", "b", 'kind = "pbs"'), "No cluster of kind"),
+        (JOB.format("a", "b", "workers = -1"), "greater than or equal to 1"),
+        (JOB.format("a", "b", "workers = true"), "workers in [cluster] is wrong"),
+        (JOB.format("a", "b", "options = {n_workers = 0}"), "n_workers must be"),
+        (JOB.format("a", "b", "adress = 'x'"), "adress in [cluster] is an unknown key. Use kind"),
+        (JOB.format("a", "b", "address = 'tcp://127.0.0.1:x'"), "no Dask scheduler's address"),
+        (JOB.format("", "b", ""), "input is wrong"),
+        ('input = "a"\noutput = "b"\n[parameters]\nkinds = {a = 1}', "kinds in [parameters]"),
+        ('input = "a"\noutput = "b"\n[parameters]\nmissing = [[1]]', "missing in [parameters]"),
     ],
 )
 def test_bad_job_files(cli, content, message):
     Path("job.toml").write_text(content)
     assert message in cli("submit", "job.toml", fails=True)
+
+
+def test_a_job_files_keys_reach_the_job(tmp_path):
+    keys = 'id = ["code", 7]\nmissing = [-999, "?"]\nseed = 3\nmin_cluster_size = 0.1'
+    text = f'input = "t.csv"\noutput = "s3://b/run"\n[parameters]\n{keys}'
+    (tmp_path / "job.toml").write_text(text, "utf-8-sig", newline="\r\n")
+    job, place = read_job(str(tmp_path / "job.toml"))
+    assert (job.input, job.output, place) == (str(tmp_path / "t.csv"), "s3://b/run", Place())
+    assert (job.ids, job.reading.missing) == (["code", "7"], ["-999", "?"])
+    assert (job.settings.seed, job.settings.min_cluster_size) == (3, 0.1)
+
+
+def test_a_kubernetes_cluster_idles_only_once_its_client_is_gone(cluster, monkeypatch):
+    """The operator deletes a cluster by the scheduler's `check_idle`. A local one stands in."""
+
+    def idle_for():
+        time.sleep(1)
+        since = cluster.sync(cluster.scheduler_comm.check_idle)
+        return time.time() - since if since else 0
+
+    monkeypatch.setattr(clusters, "KEEP_ALIVE", 0.05)
+    monkeypatch.setattr(clusters, "_starter", lambda place: lambda **_: nullcontext(cluster))
+    with clusters.connected(Place("kubernetes")):
+        assert max(idle_for(), idle_for()) < 0.9
+    assert max(idle_for(), idle_for(), idle_for()) > 0.9
+
+
+def test_every_kubernetes_cluster_has_an_idle_timeout():
+    assert arguments_for(Place("kubernetes"), None)["idle_timeout"] == 300
+    options = {"custom_cluster_spec": {"spec": {"worker": {"replicas": 8}}}}
+    manifest = arguments_for(Place("kubernetes", workers=3, options=options), None)
+    assert manifest["custom_cluster_spec"]["spec"] == {
+        "worker": {"replicas": 3},
+        "idleTimeout": 300,
+    }
 
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -228,7 +386,7 @@ def test_the_slurm_job_makes_a_worker_script_and_listens_only_where_told():
     subprocess.run([shutil.which("sh"), "-n", DEPLOY / "flatdist.sbatch"], check=True)
 
 
-def test_the_manifests_follow_their_schemas():
+def test_the_manifests_follow_their_schemas(monkeypatch):
     from importlib.metadata import distribution
     from inspect import signature
 
@@ -241,6 +399,8 @@ def test_the_manifests_follow_their_schemas():
     schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     manifest = yaml.safe_load((DEPLOY / "daskcluster.yaml").read_text())
     jsonschema.validate(manifest, schema)
+    assert set(manifest["spec"]) <= set(schema["properties"]["spec"]["properties"])
+    monkeypatch.chdir(DEPLOY.parent)
     place = read_job(str(DEPLOY / "kubernetes.toml"))[1]
     assert set(arguments_for(place, None)) <= set(signature(KubeCluster.__init__).parameters)
     check = ["-m", "check_jsonschema", "--builtin-schema", "compose-spec", DEPLOY / "compose.yaml"]
