@@ -1,10 +1,10 @@
 """The widgets that choose, run and show a scaling experiment."""
 
-import re
+from base64 import b64encode
 from html import escape
 from pathlib import Path
-from threading import Event, Thread
-from typing import Any
+from threading import RLock
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -13,102 +13,162 @@ from flatdist.errors import FlatdistError, without_secrets
 try:
     import ipywidgets as widgets
 
-    from flatdist.dashboard import plots
+    from flatdist.dashboard.runner import Experiment
 except ImportError as error:
     raise FlatdistError("The dashboard needs the extra flatdist[dashboard].") from error
 
-from flatdist.dashboard.experiment import Plan, Trial, run_plan
+from flatdist.dashboard.plan import Plan, whole_numbers
+
+_WRAP = {"flex_flow": "row wrap"}
+_GENERATED = ("rows", "dimensions", "missing")
 
 
 class Dashboard:
-    """Show it in a notebook, and press Run. The work goes on in a thread, and the notebook is free.
+    """Show it in a notebook, and press Run. The work goes on in another process.
 
     The keyword arguments set the form's first values: `rows`, `dimensions`, `missing`, `taus`,
-    `workers`, `address` and `store`. Each run's data and plots go to a new folder within `out`.
+    `workers`, `address`, `store` and `table`, which is a path or anything that `FlatClustering`
+    takes. Each run's data and plots go to a new folder within `out`.
+
+    A notebook runs one experiment at a time, and a new dashboard shows the one that is running.
     """
+
+    _latest: ClassVar[Experiment | None] = None
 
     def __init__(self, out: str | Path = "results/scaling", **first: Any) -> None:
         plan, self.out = Plan(**first), out
-        self.results: pd.DataFrame | None = None
-        self._thread: Thread | None = None
-        self._stopping = Event()
-        self.form = {
-            "rows": widgets.IntText(plan.rows, description="Rows"),
-            "dimensions": widgets.IntText(plan.dimensions, description="Dimensions"),
-            "missing": widgets.FloatText(plan.missing, step=0.05, description="Missing"),
-            "taus": widgets.Text(" ".join(map(str, plan.taus)), description="τ"),
-            "workers": widgets.Text(" ".join(map(str, plan.workers)), description="Workers"),
-            "address": widgets.Text(
-                plan.address or "", description="Scheduler", placeholder="local"
-            ),
-            "store": widgets.Text(plan.store or "", description="Store", placeholder="temporary"),
-        }
+        self._table = None if plan.from_file else plan.table
+        self._experiment: Experiment | None = None
+        self._drawn: Any = None
+        self._lock = RLock()
+        self.form = _form(plan)
+        self.form["table"].observe(self._offer_generated, "value")
+        self._offer_generated()
         self.run_button = widgets.Button(description="Run", button_style="primary")
         self.stop_button = widgets.Button(description="Stop", disabled=True)
         self.run_button.on_click(lambda _: self.start())
-        self.stop_button.on_click(lambda _: self._stopping.set())
+        self.stop_button.on_click(lambda _: self.stop())
         self.bars = {
             "midpoints": widgets.FloatProgress(max=1, description="Midpoints"),
             "labels": widgets.FloatProgress(max=1, description="Labels"),
         }
         self.notes = {stage: widgets.Label() for stage in ("midpoints", "labels", "clusters")}
-        self.status, self.link = widgets.Label("Ready"), widgets.HTML()
-        self.picture = widgets.Image(format="png", layout={"display": "none", "max_width": "100%"})
+        self.status, self.link, self.pictures = (
+            widgets.HTML("Ready"),
+            widgets.HTML(),
+            widgets.HTML(),
+        )
+        self.status.add_class("mathjax_ignore")
+        for part in (*self.form.values(), *self.bars.values()):
+            part.layout.max_width = "96%"  # with its margins, on a phone
+        self._follow_running()
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        bars = [widgets.HBox([bar, self.notes[stage]]) for stage, bar in self.bars.items()]
-        form = widgets.Box(list(self.form.values()), layout={"flex_flow": "row wrap"})
-        buttons = widgets.HBox([self.run_button, self.stop_button, self.link])
-        parts = [form, buttons, self.status, *bars, self.notes["clusters"], self.picture]
-        return widgets.VBox(parts)._repr_mimebundle_(**options)
+        rows = [self.form.values(), [self.run_button, self.stop_button, self.link], [self.status]]
+        rows += [[bar, self.notes[stage]] for stage, bar in self.bars.items()]
+        boxes = [widgets.Box(list(row), layout=_WRAP) for row in rows]
+        whole = widgets.VBox([*boxes, self.notes["clusters"], self.pictures])
+        return whole._repr_mimebundle_(**options)
+
+    @property
+    def results(self) -> pd.DataFrame | None:
+        """A row for each trial that has finished, or None before the first."""
+        return self._experiment and self._experiment.results
 
     def start(self) -> None:
         """Run the experiment that the form describes, unless one is running."""
-        if not self.run_button.disabled:
-            self._stopping.clear()
-            self.run_button.disabled, self.stop_button.disabled = True, False
-            self._thread = Thread(target=self._run, daemon=True)
-            self._thread.start()
+        if self._follow_running():
+            return
+        try:
+            Dashboard._latest = Experiment(self._plan(), self.out)
+        except FlatdistError as error:
+            self.status.value = _text(f"Not started: {error}")
+        else:
+            self._follow(Dashboard._latest)
+
+    def stop(self) -> None:
+        """End the experiment now. The trials that have finished are kept."""
+        if self._experiment is not None:
+            self._experiment.stop()
 
     def wait(self) -> pd.DataFrame | None:
         """Block until the experiment ends, and return its results."""
-        if self._thread is not None:
-            self._thread.join()
+        if self._experiment is not None:
+            self._experiment.wait()
         return self.results
 
+    def _offer_generated(self, *_: Any) -> None:
+        for name in _GENERATED:
+            self.form[name].disabled = self._table is not None or bool(self._typed("table"))
+
+    def _typed(self, name: str) -> str | None:
+        return self.form[name].value.strip() or None
+
     def _plan(self) -> Plan:
-        values = {name: field.value for name, field in self.form.items()}
-        for name in ("taus", "workers"):
-            words = re.findall(r"[^\s,]+", values[name])
-            values[name] = tuple(int(word) if word.isdigit() else word for word in words)
-        for name in ("address", "store"):
-            values[name] = values[name].strip() or None
-        return Plan(**values)
-
-    def _run(self) -> None:
-        try:
-            self.results, self.status.value = None, "Starting the cluster"
-            self.results = run_plan(self._plan(), self._progress, self._started)
-            place = plots.save(self.results, self.out)
-            self.picture.value = (place / "scaling.png").read_bytes()
-            self.picture.layout.display = None
-            self.status.value = f"Finished. Data and plots are in {place}"
-        except Exception as error:  # a thread has nobody else to tell
-            self.status.value = f"Stopped: {without_secrets(str(error))}"
-        finally:
-            self.run_button.disabled, self.stop_button.disabled = False, True
-
-    def _started(self, trial: Trial, link: str) -> None:
-        self.status.value = (
-            f"{trial.series}: {trial.rows:,} rows on {trial.workers} workers, τ = {trial.tau:,}"
+        values = {name: self.form[name].value for name in _GENERATED}
+        for name, thousands in (("taus", True), ("workers", False)):
+            field = self.form[name]
+            values[name] = whole_numbers(field.value, field.description, thousands)
+            field.value = _spaced(values[name])  # which shows how it was read
+        table = self._typed("table") or self._table
+        return Plan(
+            **values, address=self._typed("address"), store=self._typed("store"), table=table
         )
-        self.link.value = f'<a href="{escape(link)}" target="_blank">Dask dashboard</a>'
 
-    def _progress(self, stage: str, done: int, total: int) -> None:
-        if self._stopping.is_set():
-            raise FlatdistError("as you asked.")
-        if stage == "clusters":
-            self.notes[stage].value = f"Clusters peeled off: {done}"
-        elif stage in self.bars:
-            self.bars[stage].value = done / max(total, 1)
-            self.notes[stage].value = f"{done:,} of {total:,}"
+    def _follow_running(self) -> bool:
+        if running := self._latest is not None and self._latest.running:
+            self._follow(self._latest)
+        return running
+
+    def _follow(self, experiment: Any) -> None:
+        if experiment is not self._experiment:
+            self._experiment, self._drawn = experiment, None
+            experiment.watchers.append(self._show)
+            self._show()
+
+    def _show(self) -> None:
+        with self._lock:  # the notebook's thread calls it too, and an older state must not win
+            shown: Any = self._experiment
+            self.run_button.disabled, self.stop_button.disabled = shown.running, not shown.running
+            self.status.value = _text(shown.status)
+            link = escape(shown.link or "")
+            self.link.value = link and f'<a href="{link}" target="_blank">Dask dashboard</a>'
+            for stage, note in self.notes.items():
+                _, done, total = shown.progress.get(stage, (stage, 0, 0))
+                if stage == "clusters":
+                    note.value = f"Clusters peeled off: {done}" if stage in shown.progress else ""
+                else:
+                    self.bars[stage].value = done / max(total, 1)
+                    note.value = f"{done:,} of {total:,}" if total else ""
+            if self._drawn is not (pictures := shown.pictures):
+                self._drawn = pictures
+                self.pictures.value = "".join(_image(*picture) for picture in pictures.values())
+
+
+def _form(plan: Plan) -> dict[str, Any]:
+    given = "generated" if plan.table is None or plan.from_file else plan.describe()["table"]
+    path = str(plan.table) if plan.from_file else ""
+    return {
+        "table": widgets.Text(path, description="Table", placeholder=f"{given}, or type a path"),
+        "rows": widgets.IntText(plan.rows, description="Rows"),
+        "dimensions": widgets.IntText(plan.dimensions, description="Dimensions"),
+        "missing": widgets.FloatText(plan.missing, step=0.05, description="Missing"),
+        "taus": widgets.Text(_spaced(plan.taus), description="τ"),
+        "workers": widgets.Text(_spaced(plan.workers), description="Workers"),
+        "address": widgets.Text(plan.address or "", description="Scheduler", placeholder="local"),
+        "store": widgets.Text(str(plan.store or ""), description="Store", placeholder="temporary"),
+    }
+
+
+def _spaced(numbers: Any) -> str:
+    return " ".join(map(str, numbers))
+
+
+def _text(text: str) -> str:
+    style = "line-height: 1.5; overflow-wrap: anywhere"
+    return f'<div role="status" style="{style}">{escape(without_secrets(text))}</div>'
+
+
+def _image(png: bytes, caption: str) -> str:
+    source = f"data:image/png;base64,{b64encode(png).decode()}"
+    return f'<img src="{source}" alt="{escape(caption)}" style="width: 340px; max-width: 100%">'

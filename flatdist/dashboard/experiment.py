@@ -1,100 +1,209 @@
-"""Time the main job on generated tables, over worker counts and over τ."""
+"""Time the main job over worker counts and over τ, and tell of each step."""
 
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 import dask
 import numpy as np
 import pandas as pd
+from dask.delayed import Delayed
 from distributed import wait
-from sklearn.metrics import adjusted_rand_score
 
+from flatdist.columns.blocks import take_rows
 from flatdist.dashboard.blobs import Blobs
+from flatdist.dashboard.plan import BLOCKS_PER_WORKER, Plan, Trial
 from flatdist.errors import FlatdistError
+from flatdist.estimators.inputs import n_columns, unwrap
 from flatdist.execution.clusters import Place, connected
 from flatdist.execution.coordinator import cluster
-from flatdist.execution.scheduler import compute
+from flatdist.execution.scheduler import compute, meanwhile
 from flatdist.execution.table import BLOCK_CELLS, Table, persist, task
-from flatdist.execution.workspace import Progress, quiet
-from flatdist.model.settings import Settings, require_count
+from flatdist.io.readers import open_source
+from flatdist.io.source import Reading
+from flatdist.model.settings import Settings
+from flatdist.storage.records import Records, open_store
+
+#: Rows of the run that loads the kernels before anything is timed.
+WARM_UP_ROWS = 20_000
 
 
-class Trial(NamedTuple):
-    #: "strong" keeps the rows, "weak" keeps the rows per worker, and "tau" varies τ.
-    series: str
-    workers: int
+class Connected(NamedTuple):
+    link: str
+
+
+class Started(NamedTuple):
+    #: From 1; the warm-up is 0.
+    number: int
+    trial: Trial
     rows: int
-    tau: int
 
 
-@dataclass(frozen=True)
-class Plan:
-    rows: int = 1_000_000
-    dimensions: int = 32
-    missing: float = 0.25
-    #: The last one serves the scaling runs.
-    taus: tuple[int, ...] = (1000, 3000, 10_000, 30_000)
-    workers: tuple[int, ...] = (1, 2)
-    #: A scheduler's address, or None to start a local cluster.
-    address: str | None = None
-    #: A folder or URL that all workers see, if they are on other machines.
-    store: str | None = None
-
-    def __post_init__(self) -> None:
-        require_count("rows", self.rows, least=100)
-        require_count("dimensions", self.dimensions)
-        for name in ("taus", "workers"):
-            for value in getattr(self, name) or [None]:
-                require_count(f"Each of {name}", value)
-        if not 0 <= self.missing < 1:
-            raise FlatdistError(f"missing must be a share from 0 to below 1, not {self.missing}.")
-
-    def trials(self) -> list[Trial]:
-        most, tau = max(self.workers), self.taus[-1]
-        return [
-            *(Trial("strong", n, self.rows, tau) for n in self.workers),
-            *(Trial("weak", n, self.rows * n // most, tau) for n in self.workers),
-            *(Trial("tau", most, self.rows, other) for other in self.taus),
-        ]
+class Advanced(NamedTuple):
+    stage: str
+    done: int
+    total: int
 
 
-def run_plan(
-    plan: Plan,
-    progress: Progress = quiet,
-    started: Callable[[Trial, str], None] = lambda trial, link: None,
-) -> pd.DataFrame:
-    """Return the seconds and the accuracy of each trial.
+class Measured(NamedTuple):
+    row: dict[str, Any]
 
-    `started` is told of each trial, with the link to Dask's dashboard.
+
+class Failed(NamedTuple):
+    message: str
+
+
+Event = Connected | Started | Advanced | Measured | Failed
+
+
+class _Subject:
+    """The table of every trial, in blocks whose number is a multiple of the most workers.
+
+    The blocks do not depend on a trial's workers, and so neither do the rows or the answer.
     """
-    place = Place("local", plan.address, max(plan.workers), options={"threads_per_worker": 1})
-    with connected(place) as client:
-        if (n_workers := len(client.nthreads())) < max(plan.workers):
-            raise FlatdistError(f"The cluster has {n_workers} workers. Ask for no more than that.")
-        results = []
-        warm_up = Trial("warm-up", max(plan.workers), min(plan.rows, 20_000), plan.taus[-1])
-        for trial in [warm_up, *plan.trials()]:
-            started(trial, client.dashboard_link)
-            with dask.annotate(workers=sorted(client.nthreads())[: trial.workers]):
-                results.append(trial._asdict() | _measure(plan, trial, progress))
-    settings = {name: asdict(plan)[name] for name in ("dimensions", "missing")}
-    return pd.DataFrame(results[1:]).assign(**settings)
+
+    def __init__(self, plan: Plan) -> None:
+        most = max(plan.workers)
+        #: By block, the labels to score against: the true ones, or else the first trial's.
+        self.truth: dict[int, Delayed] = {}
+        self._recipes: list[tuple[Any, ...]] = []
+        self.lengths: list[int] = []
+        if plan.table is None:
+            self.n_columns = width = plan.dimensions
+            blobs = Blobs(width, missing=plan.missing, spread=max(1.5, 16 / width))
+            each = max(BLOCKS_PER_WORKER, plan.rows * width // BLOCK_CELLS // most)
+            self.lengths = [span.stop - span.start for span in _spans(plan.rows, most * each)]
+            self._recipes = [(blobs.rows, n, b) for b, n in enumerate(self.lengths)]
+            self.truth = {b: task("truth", blobs.truth, n, b) for b, n in enumerate(self.lengths)}
+            return
+        if plan.from_file:
+            source = open_source(str(plan.table), Reading())
+            table, self.n_columns = source.table, len(source.names)
+        else:
+            table, self.n_columns = Table.of(data := unwrap(plan.table)), n_columns(data)
+        plan.check_rows(table.n_rows)
+        for block, length in zip(table.blocks, table.lengths, strict=True):
+            spans = _spans(length, most * -(-BLOCKS_PER_WORKER * length // table.n_rows))
+            self._recipes += [(take_rows, block, span) for span in spans]
+            self.lengths += [span.stop - span.start for span in spans]
+
+    def load(self, chosen: Sequence[int], most_rows: int | None = None) -> Table:
+        """Put some blocks, or their first rows, into the memory of a trial's workers."""
+        blocks = [task("load", *self._recipes[b]) for b in chosen]
+        lengths = [self.lengths[b] for b in chosen]
+        if most_rows is not None:
+            blocks = [task("head", take_rows, block, slice(most_rows)) for block in blocks]
+            lengths = [min(length, most_rows) for length in lengths]
+        return Table(tuple(_held(blocks)), tuple(lengths))
 
 
-def _measure(plan: Plan, trial: Trial, progress: Progress) -> dict[str, Any]:
-    blobs = Blobs(plan.dimensions, missing=plan.missing, spread=max(1.5, 16 / plan.dimensions))
-    n_blocks = max(4 * trial.workers, trial.rows * plan.dimensions // BLOCK_CELLS)
-    lengths = np.diff(np.linspace(0, trial.rows, n_blocks + 1).astype(int)).tolist()
-    blocks = persist(task("generate", blobs.rows, n, b) for b, n in enumerate(lengths))
-    wait(blocks)
-    store = plan.store and f"{plan.store}/{uuid4().hex}.zarr"
+def _spans(n_rows: int, count: int) -> list[slice]:
+    return [
+        slice(*ends) for ends in pairwise(n_rows * i // max(count, 1) for i in range(count + 1))
+    ]
+
+
+def _held(blocks: Sequence[Delayed]) -> list[Delayed]:
+    wait(held := persist(blocks))
+    return held
+
+
+def run_plan(plan: Plan, store: str, scratch: str, tell: Callable[[Event], None]) -> None:
+    """Run every trial. Each uses a store within `store`, and local workers spill to `scratch`.
+
+    The cluster becomes this process's default. `Failed` is told from another thread, and means that
+    this call will never return, so give it a process of its own.
+    """
+    most = max(plan.workers)
+    options = {"threads_per_worker": 1, "local_directory": scratch}
+    with (
+        connected(Place(address=plan.address, workers=most, options=options)) as client,
+        _watched_workers(client, most, tell) as workers,
+    ):
+        tell(Connected(client.dashboard_link))
+        subject = _Subject(plan)
+        for number, trial in enumerate([Trial("warm-up", most, plan.taus[-1]), *plan.trials()]):
+            records = Records(open_store(f"{store}/trial-{number}.zarr"))
+            with dask.annotate(workers=workers[: trial.workers]):
+                _run_trial(number, trial, plan, subject, records, tell)
+            records.clear()
+
+
+@contextmanager
+def _watched_workers(client: Any, count: int, tell: Callable[[Event], None]) -> Iterator[list[str]]:
+    """Choose the workers to time. A task that is tied to a lost one would wait for ever."""
+    if len(workers := sorted(client.nthreads())[:count]) < count:
+        raise FlatdistError(
+            f"{count} workers are asked for, and the cluster has {len(workers)}. Ask for fewer, or "
+            "scale it up first."
+        )
+
+    def look() -> None:
+        if lost := set(workers) - set(client.nthreads()):
+            tell(Failed(f"The worker {min(lost)} was lost, so no later timing would compare."))
+
+    with meanwhile(look, 1.0):
+        yield workers
+
+
+def _run_trial(
+    number: int,
+    trial: Trial,
+    plan: Plan,
+    subject: _Subject,
+    records: Records,
+    tell: Callable[[Event], None],
+) -> None:
+    most = max(plan.workers)
+    share = trial.workers if trial.series == "weak" else most
+    chosen = [b for b, length in enumerate(subject.lengths) if length and b % most < share]
+    table = subject.load(chosen, None if number else -(-WARM_UP_ROWS // len(chosen)))
+    tell(Started(number, trial, table.n_rows))
     start = time.perf_counter()
-    table, settings = Table(tuple(blocks), tuple(lengths)), Settings(tau=trial.tau)
-    run = cluster(table, (plan.dimensions,), settings, store, progress=progress)
+    run = cluster(
+        table,
+        (subject.n_columns,),
+        Settings(tau=trial.tau),
+        records.store,
+        progress=lambda stage, done, total: tell(Advanced(stage, int(done), int(total))),
+    )
     seconds = time.perf_counter() - start
-    labels = compute(run.predictions.blocks[:1])[0][:, 0].astype(int)
-    accuracy = adjusted_rand_score(blobs.truth(lengths[0]), labels)
-    return {"seconds": seconds, "ari": accuracy, "clusters": run.model.n_clusters}
+    if not number:
+        return
+    labels = [task("labels", _labels, block) for block in run.predictions.blocks]
+    subject.truth = subject.truth or dict(zip(chosen, _held(labels), strict=True))
+    pairs = zip(chosen, labels, strict=True)
+    counts = compute(task("score", count_pairs, subject.truth[b], own) for b, own in pairs)
+    row = {
+        "series": trial.series,
+        "workers": trial.workers,
+        "rows": table.n_rows,
+        "tau": trial.tau,
+        "seconds": seconds,
+        "ari": adjusted_rand_index(sum(counts, Counter())),
+        "clusters": run.model.n_clusters,
+        "dimensions": subject.n_columns,
+        "missing": plan.missing if plan.table is None else np.nan,
+    }
+    tell(Measured(row))
+
+
+def _labels(predictions: np.ndarray) -> np.ndarray:
+    return predictions[:, 0].astype(np.int32)
+
+
+def count_pairs(truth: np.ndarray, labels: np.ndarray) -> Counter[Any]:
+    """Count a block's rows by (true label, label): its share of the contingency table."""
+    return Counter(pd.DataFrame({"truth": truth, "label": labels}).value_counts().to_dict())
+
+
+def adjusted_rand_index(counts: Counter[Any]) -> float:
+    """Return Hubert and Arabie's index of a contingency table, and 1 for two trivial partitions."""
+    cells = pd.Series(counts, dtype=float)
+    margins = cells.groupby(level=0).sum(), cells.groupby(level=1).sum()
+    both, first, second, pairs = (np.sum(n * (n - 1) / 2) for n in (cells, *margins, cells.sum()))
+    expected, best = first * (second / pairs), (first + second) / 2
+    return float((both - expected) / (best - expected)) if best > expected else 1.0

@@ -73,7 +73,7 @@ def _copy(files: AbstractFileSystem, draft: str, path: str) -> None:
     guard, old = f"{path}/{GUARD}", _keys(files, path)
     if path in old:
         files.rm_file(path)
-    files.pipe_file(guard, b"flatdist has not finished this folder. Run the same command again.\n")
+    files.pipe_file(guard, b"This folder is not whole. Delete it and run flatdist again.\n")
     for keys in _metadata_and_data(key for key in old if key not in (path, guard)):
         _each(files.rm_file, keys)
     for some in reversed(_metadata_and_data(names)):
