@@ -60,8 +60,8 @@ def test_a_worker_with_another_version_is_named(client, monkeypatch):
         FlatClustering().fit(X)
 
 
-def start(*options):
-    command = [sys.executable, "-m", "flatdist", "cluster", "table.zarr", "--out", "run", *options]
+def start(*options, job=("cluster", "table.zarr", "--out", "run")):
+    command = [sys.executable, "-m", "flatdist", *job, *options]
     # Tests that run in the background inherit a Ctrl-C that is ignored.
     listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     return subprocess.Popen(
@@ -118,8 +118,12 @@ def test_ctrl_c_leaves_no_process_behind(cli, table):
     assert cli("status", "run").startswith("stopped")
 
 
-def test_a_killed_client_leaves_no_process_behind(cli, table):
-    with start("--scheduler", "processes", "--workers", "2") as process:
+@pytest.mark.parametrize(
+    "job", ["cluster table.zarr --out run --scheduler processes --workers 2", "submit job.toml"]
+)
+def test_a_killed_client_leaves_no_process_behind(cli, table, job):
+    Path("job.toml").write_text('input = "table.zarr"\noutput = "run"\n[cluster]\nworkers = 1')
+    with start(job=job.split()) as process:
         wait_for("run.zarr/round-1", process)
         children = psutil.Process(process.pid).children(recursive=True)
         process.kill()
