@@ -1,14 +1,64 @@
 """Generated data with known clusters, for the experiments, the benchmarks and the tests."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from flatdist import Flats, Lines
+from jobs.accuracy.tables import HELD_OUT, TUNING
 
 
 def with_gaps(values: np.ndarray, share: float, seed: int = 0) -> np.ndarray:
     """Hide a share of the cells at random."""
     hidden = np.random.default_rng([seed, 1]).random(values.shape, np.float32) < share
     return np.where(hidden, values.dtype.type(np.nan), values)
+
+
+def _gaussians(
+    means: np.ndarray, roots: Iterable[np.ndarray], truth: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw row i from N(means[c], RᵀR), where c = truth[i] and R is the c-th of `roots`."""
+    values = np.empty((len(truth), means.shape[1]), np.float32)
+    ends = np.bincount(truth, minlength=len(means)).cumsum()
+    members = np.split(np.argsort(truth, kind="stable"), ends[:-1])
+    for rows, mean, root in zip(members, means, roots, strict=True):
+        values[rows] = mean + rng.standard_normal((len(rows), len(root)), np.float32) @ root
+    return values
+
+
+def correlated(n: int, d: int, k: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Return float32 rows of k clearly separate clusters, a quarter hidden, and their clusters.
+
+    Each cluster has its own random axes, along which its spread falls tenfold and has a mean
+    square of 1. The centres have a spread of 6. Each column is then put in its own unit.
+    """
+    rng = np.random.default_rng(seed)
+    spreads = np.geomspace(1, 0.1, d)[:, None]
+    spreads /= np.sqrt(np.mean(spreads**2))
+    units = 10 ** rng.uniform(-2, 3, d)
+    means = (6 * rng.normal(size=(k, d)) + rng.uniform(-50, 50, d)) * units
+    roots = (spreads * np.linalg.qr(rng.normal(size=(d, d)))[0] * units for _ in range(k))
+    truth = rng.permutation(n) % k
+    return with_gaps(_gaussians(means, roots, truth, rng), 0.25, seed), truth
+
+
+def class_gaussians(name: str, n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Return float32 rows like those of a numeric table, a quarter hidden, and their classes.
+
+    Each class keeps its share, mean and full covariance. A ridge of 0.01% of each column's variance
+    keeps a class from being flat.
+    """
+    rng = np.random.default_rng(seed)
+    values, classes = (TUNING | HELD_OUT)[name]()
+    complete = ~np.isnan(values).any(axis=1)
+    values, classes = values[complete], np.unique(classes[complete], return_inverse=True)[1]
+    values = values[:, np.ptp(values, axis=0) > 0]
+    groups = [values[classes == c] for c in range(classes.max() + 1)]
+    ridge = np.diag(1e-4 * values.var(axis=0))
+    means = np.array([group.mean(axis=0) for group in groups])
+    roots = (np.linalg.cholesky(np.cov(group.T) + ridge).T for group in groups)
+    truth = rng.choice(classes, n)
+    return with_gaps(_gaussians(means, roots, truth, rng), 0.25, seed), truth
 
 
 def flats_through(points: np.ndarray, k: int, rng: np.random.Generator) -> Flats:
