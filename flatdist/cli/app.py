@@ -23,9 +23,17 @@ Folder = Annotated[str, Option("--out", metavar="DIR", help="Folder for the resu
 RunPath = Annotated[str, Argument(metavar="DIR", help="A run's folder, or a saved model.")]
 NewFile = Annotated[str, Option("--out", metavar="FILE", help="A new .csv, .parquet or .zarr.")]
 Ids = Annotated[Names, Option("--id", metavar="COL", help="Copy this column beside the labels.")]
-Missing = Annotated[Names, Option(metavar="CODE", help="Another code for missing, such as -999.")]
+Missing = Annotated[
+    Names, Option(metavar="[COL=]CODE", help="Another code for missing, such as -999.")
+]
 Encoding = Annotated[str, Option(help="The encoding of a text file.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
+Delimiter = Annotated[
+    str | None, Option(metavar="CHAR", help="Between cells: a character, or tab.")
+]
+Decimal = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: . or ,")]
+Header = Annotated[bool | None, Option(help="Whether the first row names the columns.")]
+Skip = Annotated[int | None, Option(min=0, metavar="LINES", help="Lines above the table.")]
 Scheduler = Annotated[str, Option(help="threads, processes, or a Dask scheduler's address.")]
 Workers = Annotated[int | None, Option(min=1, help="Local threads or processes.  [default: all]")]
 
@@ -65,6 +73,10 @@ def cluster(
     seed: Annotated[int, Option(help="The same seed gives the same labels.")] = 0,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    skip: Skip = None,
     scheduler: Scheduler = "threads",
     workers: Workers = None,
 ) -> None:
@@ -78,15 +90,8 @@ def cluster(
         raise FlatdistError(f"--kind {wrong[0]} names no kind. Write it as --kind zip=category.")
     kinds = {name: own.lower() for name, _, own in (entry.rpartition("=") for entry in kind or ())}
     settings = Settings(n_clusters, radius, tau, min_cluster_size, stage, seed)
-    job = Job(
-        table,
-        out,
-        settings,
-        Reading(missing or (), encoding, sheet),
-        ids or (),
-        ignore or (),
-        kinds,
-    )
+    reading = Reading(missing or (), encoding, sheet, delimiter, decimal, header, skip)
+    job = Job(table, out, settings, reading, ids or (), ignore or (), kinds)
     with using(scheduler, workers), progress_bar() as progress:
         summary = run_job(job, progress)
     print_summary(summary, without_secrets(out))
@@ -101,6 +106,10 @@ def predict(
     missing: Missing = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    skip: Skip = None,
     scheduler: Scheduler = "threads",
     workers: Workers = None,
 ) -> None:
@@ -109,9 +118,10 @@ def predict(
     from flatdist.execution.scheduler import using
     from flatdist.io.source import Reading
 
+    reading = Reading(missing or (), encoding, sheet, delimiter, decimal, header, skip)
     with using(scheduler, workers), progress_bar() as progress:
         progress("labels", 0, 0)
-        n_rows = predict_file(run, table, out, Reading(missing or (), encoding, sheet), ids or [])
+        n_rows = predict_file(run, table, out, reading, ids or [])
     say(f"Labelled {n_rows:,} rows in {without_secrets(out)}")
 
 
@@ -123,6 +133,10 @@ def mend(
     missing: Missing = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    skip: Skip = None,
     scheduler: Scheduler = "threads",
     workers: Workers = None,
 ) -> None:
@@ -131,9 +145,10 @@ def mend(
     from flatdist.execution.scheduler import using
     from flatdist.io.source import Reading
 
+    reading = Reading(missing or (), encoding, sheet, delimiter, decimal, header, skip)
     with using(scheduler, workers), progress_bar() as progress:
         progress("mending", 0, 0)
-        n_rows = mend_file(run, table, out, Reading(missing or (), encoding, sheet))
+        n_rows = mend_file(run, table, out, reading)
     say(f"Mended {n_rows:,} rows in {without_secrets(out)}")
 
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -10,9 +11,11 @@ from typing import Any
 import fsspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 import flatdist
 from flatdist.columns.audit import audit
+from flatdist.columns.blocks import resolve
 from flatdist.columns.schema import Kind, Schema
 from flatdist.errors import FlatdistError, without_secrets
 from flatdist.execution.coordinator import Run, cluster
@@ -20,6 +23,7 @@ from flatdist.execution.stability import stability
 from flatdist.execution.table import Table, task
 from flatdist.execution.workspace import Progress, quiet
 from flatdist.io.readers import open_source
+from flatdist.io.shelf import remove_shelves
 from flatdist.io.source import Reading, Source
 from flatdist.io.writers import write_table
 from flatdist.model.profiles import Profiles
@@ -51,8 +55,10 @@ class Job:
         options += [("id", name) for name in self.ids] + [("ignore", n) for n in self.ignore]
         options += [("kind", f"{name}={kind}") for name, kind in self.kinds.items()]
         options += [("missing", code) for code in self.reading.missing]
-        options += [("encoding", self.reading.encoding), ("sheet", self.reading.sheet)]
+        stated = ("encoding", "sheet", "delimiter", "decimal", "skip")
+        options += [(name, getattr(self.reading, name)) for name in stated]
         words = [f"--{name}={value}" for name, value in options if value is not None]
+        words += {None: [], True: ["--header"], False: ["--no-header"]}[self.reading.header]
         places = [without_secrets(self.input), f"--out={without_secrets(self.output)}"]
         return shlex.join(["flatdist", "cluster", *places, *words])
 
@@ -77,21 +83,35 @@ def refuse_results(output: str, names: Sequence[str]) -> None:
         raise FlatdistError(f"{output} {what}. Give a new folder with --out.")
 
 
-def resolve(names: Sequence[str], columns: list[str]) -> list[str]:
-    """Spell the names that the user typed as the table does, whatever their letter case."""
-    folded = {column.casefold(): column for column in columns}
-    return [n if n in columns else folded.get(n.strip().casefold(), n) for n in names]
-
-
 def run_job(job: Job, progress: Progress = quiet) -> dict[str, Any]:
     """Cluster, write every result, and return the summary. The same job again resumes."""
-    records, folder = store_of(job.output), job.output.rstrip("/")
     if not holds_run(job.output):
         refuse_results(job.output, _RESULTS)
     progress("reading", 0, 1)
-    source = open_source(job.input, replace(job.reading, text=job.ids))
+    reading = replace(job.reading, text=dict.fromkeys(job.ids, ()))
+    with closing(open_source(job.input, reading, job.output)) as source:
+        _refuse_other_names(job.output, source.names)
+        summary = _run(job, source, progress)
+        remove_shelves(job.output)
+    return summary
+
+
+def _refuse_other_names(output: str, names: list[str]) -> None:
+    """The store knows the cells, but the results also depend on which name each column bears."""
+    files, path = fsspec.url_to_fs(output)
+    saved = files.exists(f"{path}/{model_file.FILE_NAME}")
+    if saved and model_file.load_model(output).model.schema.names != names:
+        raise FlatdistError(
+            f"{output} holds the results for other data, whose columns had other names. Give "
+            "a new folder with --out, or delete this one to start afresh."
+        )
+
+
+def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
+    records, folder = store_of(job.output), job.output.rstrip("/")
     ids = resolve(job.ids, source.names)
-    kinds = dict(zip(resolve(list(job.kinds), source.names), job.kinds.values(), strict=True))
+    kinds: dict[str, Any] = dict.fromkeys(source.index, Kind.IDENTIFIER)
+    kinds |= dict(zip(resolve(list(job.kinds), source.names), job.kinds.values(), strict=True))
     kinds |= dict.fromkeys(resolve(job.ignore, source.names), Kind.IGNORED)
     describe = partial(audit, kinds=kinds | dict.fromkeys(ids, Kind.IDENTIFIER))
     run = cluster(
@@ -123,16 +143,17 @@ def identifiers(schema: Schema) -> list[str]:
 
 def labelled(source: Source, ids: list[str], predictions: Table) -> Table:
     """Put each row's cluster and confidence beside its ID columns."""
-    keys = source.verbatim(ids).blocks if ids else [None] * len(predictions.blocks)
+    keys = source.stored(ids).blocks if ids else [None] * len(predictions.blocks)
     pairs = zip(keys, predictions.blocks, strict=True)
     return replace(predictions, blocks=tuple(task("label-rows", _beside, *pair) for pair in pairs))
 
 
-def _beside(keys: pd.DataFrame | None, predictions: np.ndarray) -> pd.DataFrame:
+def _beside(keys: pa.Table | None, predictions: np.ndarray) -> pa.Table:
     own = {"cluster": predictions[:, 0].astype(np.int32), "confidence": predictions[:, 1].round(4)}
     if keys is None:
-        return pd.DataFrame(own)
-    return keys.rename(columns={name: f"{name} (input)" for name in own}).assign(**own)
+        return pa.table(own)
+    names = [f"{name} (input)" if name in own else name for name in keys.column_names]
+    return pa.table([*keys.columns, *own.values()], [*names, *own])
 
 
 def _summary(job: Job, run: Run, profiles: Profiles, clusters: pd.DataFrame) -> dict[str, Any]:

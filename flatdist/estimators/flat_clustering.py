@@ -160,7 +160,7 @@ class FlatClustering(ClusterMixin, BaseEstimator):
 
     def _by_row(self, X: Any, function: Callable[[Any, Model], Any], cellwise: bool = False) -> Any:
         check_is_fitted(self)
-        data = unwrap(X)
+        data = unwrap(X, ordered=not cellwise)
         by_name = hasattr(self, "feature_names_in_") and hasattr(data, "columns")
         if not by_name and n_columns(data) != self.n_features_in_:
             raise FlatdistError(

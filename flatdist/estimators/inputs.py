@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from flatdist.errors import FlatdistError
+from flatdist.execution.collections import fill_values, require_fixed_order
 from flatdist.execution.table import is_instance
 from flatdist.geometry.flats import Flats
 
@@ -17,22 +18,33 @@ def is_lazy(data: Any) -> bool:
     return any(is_instance(data, *kind) for kind in kinds)
 
 
-def unwrap(X: Any) -> Any:
-    """Return the array or frame that holds the rows of anything table-like."""
+def unwrap(X: Any, ordered: bool = True) -> Any:
+    """Return the array or frame that holds the rows of anything table-like.
+
+    Results that are matched to the rows by position need them `ordered`, the same each time.
+    """
     if isinstance(X, Flats):
         return X.array
     if issparse(X):
         raise FlatdistError("Sparse input is not supported: a zero is no gap. Pass X.toarray().")
     if is_instance(X, "xarray", "Dataset"):
+        X = X.assign({name: _masked(X[name]) for name in X})
         X = X.to_dask_dataframe()[list(X)] if X.chunks else X.to_dataframe()[list(X)]
     elif is_instance(X, "xarray", "DataArray"):
-        X = X.data
+        X = _masked(X).data
+    elif is_instance(X, "zarr", "Array") and (codes := fill_values(X)):
+        import dask.array as da
+
+        X = da.from_zarr(X)
+        X = da.where(da.isin(X, np.array(codes).astype(X.dtype)), np.nan, X)
     elif hasattr(X, "to_pandas"):
         X = X.to_pandas()
     elif np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.result_type(X, np.float32)), np.nan)
     if not is_lazy(X) and not isinstance(X, pd.DataFrame):
         X = np.asarray(X)
+    if ordered and hasattr(X, "__dask_graph__"):
+        require_fixed_order(X)
     if X.ndim != 2:
         raise FlatdistError(
             f"Expected a 2D table of rows and columns, got {X.ndim}D. Reshape your data: "
@@ -49,6 +61,12 @@ def unwrap(X: Any) -> Any:
     if isinstance(X, np.ndarray) and X.dtype == object:
         X = _floats_if_numbers(X)
     return X
+
+
+def _masked(array: Any) -> Any:
+    """Blank the fill values of an xarray that was opened without decoding them."""
+    codes = fill_values(array)
+    return array.where(~array.isin(np.array(codes).astype(array.dtype))) if codes else array
 
 
 def n_columns(data: Any) -> int:

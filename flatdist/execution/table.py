@@ -167,9 +167,19 @@ def _sample(block: Any, rows: np.ndarray, first_row: int | None) -> tuple[Any, i
         return take_rows(block, rows), 0
     cells = block
     if not isinstance(block, np.ndarray) or block.dtype == object:
-        frame = pd.DataFrame(block)
-        cells = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
+        cells = _row_hashes(pd.DataFrame(block))
     return take_rows(block, rows), zlib.crc32(cells.ravel().data) * (2 * first_row + 1) % 2**52
+
+
+def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
+    """Cells that hold lists or records, which no model reads, count only by their type."""
+    frame = frame.copy(deep=False)
+    for j in np.flatnonzero(frame.dtypes == "object"):
+        cells = frame.iloc[:, j]
+        if pd.api.types.infer_dtype(cells).startswith(("mixed", "bytes")):
+            plain = [repr(c if pd.api.types.is_scalar(c) else type(c)) for c in cells]
+            frame.isetitem(j, np.array(plain, object))
+    return pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
 
 
 def _join_samples(*samples: tuple[Any, int]) -> tuple[Any, int]:

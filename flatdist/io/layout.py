@@ -1,133 +1,178 @@
-"""Read the top of a text table: its dialect, its header, and which columns hold numbers."""
+"""Read the top of a text table: its delimiter, its header, and where its rows begin."""
 
 import csv
-import io
 from collections import Counter
-from dataclasses import dataclass
-from itertools import islice, pairwise
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flatdist.columns.audit import MAX_COLUMNS, too_wide
-from flatdist.columns.cells import MISSING, NUMERIC_SHARE
+from flatdist.columns.blocks import distinct_names
+from flatdist.columns.cells import NUMERIC_SHARE
 from flatdist.errors import FlatdistError
+from flatdist.io.source import Reading
+from flatdist.io.spelling import QUANTITY, is_missing, matches, undressed
 
-#: Rows, and cells, that decide the layout.
-HEAD_ROWS, HEAD_CELLS = 300, 20_000
-
+#: Cells below a row that tell whether it is a header.
+HEAD_CELLS = 20_000
 #: The comma comes last: it loses a tie, since it may be the decimal mark.
 DELIMITERS = "\t;|,"
-#: Rewrites that leave a number bare: without its currency or percent sign, and with a plain minus.
-_DRESS = (
-    (r"^\s+|[$€£]\s*|[\s$€£%]+$", ""),
-    (r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2"),
-    ("−", "-"),
-)
-#: By decimal mark: a number with its digits in groups of three.
-GROUPED = {
-    ".": r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$",
-    ",": "^[-+]?[1-9]\\d{0,2}([. \u00a0\u202f]\\d{3})+(,\\d*)?$",
-}
-_NUMBER = r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?"
+#: This many whole numbers in even steps are names, even above whole numbers.
+MIN_NUMBERED = 4
 
 
 @dataclass(frozen=True)
 class Layout:
     delimiter: str
-    decimal: str
+    #: A distinct name for each column, and the header's cells as typed, if there is one.
     names: list[str]
-    #: The columns that read as numbers.
-    numeric: frozenset[str]
-    #: Bytes above the first row of data.
-    offset: int
+    header: list[str]
+    #: Lines above the first row of data.
+    n_above: int
 
 
-def find_layout(head: str) -> Layout:
-    """Work out the layout from a file's first whole lines."""
-    lines = list(islice(io.StringIO(head, newline=""), 4 * HEAD_ROWS))
-    csv.field_size_limit(max(csv.field_size_limit(), len(head)))
-    scores = [_agreement(lines[:HEAD_ROWS], delimiter) for delimiter in DELIMITERS]
-    delimiter = DELIMITERS[scores.index(max(scores))] if any(scores) else ","
-    reader = csv.reader(lines, delimiter=delimiter)
-    rows = [(reader.line_num, row) for row in islice(reader, HEAD_ROWS) if "".join(row).strip()]
-    if not rows:
+class _Row(NamedTuple):
+    """The cells on the lines from `start` up to `stop`."""
+
+    start: int
+    stop: int
+    cells: list[str]
+
+
+def find_layout(lines: list[str], reading: Reading) -> Layout:
+    """Work out the layout from a file's first lines, as far as `reading` does not state it."""
+    delimiter = reading.delimiter or _delimiter(lines[reading.skip or 0 :])
+    rows = _rows(lines, delimiter, reading.skip or 0)
+    widths = Counter(len(row.cells) for row in rows if _n_filled(row))
+    if not widths:
         raise FlatdistError("The file is empty. Give a table with a header and rows.")
-    width = max(Counter(len(row) for _, row in rows).items(), key=lambda pair: pair[::-1])[0]
+    width = max(widths, key=lambda n: (widths[n], n))
     if width > MAX_COLUMNS:
         raise too_wide(width)
-    top = _first_row([row for _, row in rows], width)
-    grid = [row for _, row in rows[top + 1 :] if len(row) == width][: 5 + HEAD_CELLS // width]
-    header = [""] * (width - len(rows[top][1])) + rows[top][1]  # R leaves out the row names' name
-    cells = undressed(pa.array([cell for row in (header, *grid) for cell in row]))
-    cells = cells.to_pandas().astype("string[pyarrow]")
-
-    def matching(pattern: str) -> pd.DataFrame:
-        return pd.DataFrame(cells.str.match(f"(?:{pattern})$").to_numpy(bool).reshape(-1, width))
-
-    number = matching("|".join([_NUMBER, *GROUPED.values()]))
-    known = ~pd.DataFrame(cells.str.lower().isin(MISSING).to_numpy(bool).reshape(-1, width))
-    numeric = number[1:].sum() >= NUMERIC_SHARE * known[1:].sum()
-    headless = _is_data(header, list(numeric & known.iloc[0]), list(number.iloc[0]))
-    marks = {mark: matching(rf".*\{mark}\d+([eE].*)?") & numeric for mark in ".,"}
-    # "1,5" is sure of its decimal mark. "1,234" is not, and suggests a comma only after semicolons.
-    sure = [(marks[m] & ~matching(GROUPED[other]))[1:].sum().sum() for m, other in (",.", ".,")]
-    hinted = delimiter == ";" and marks[","][1:].any(axis=None)
-    decimal = "," if (sure[0], hinted) > (sure[1], False) else "."
-    names = _unique([f"column {j + 1}" for j in range(width)] if headless else header)
-    numeric &= ~matching(r"0\d+")[1:].any()
-    above = (rows[top - 1][0] if top else 0) if headless else rows[top][0]
-    offset = len("".join(lines[:above]).encode())
-    return Layout(delimiter, decimal, names, frozenset(pd.Index(names)[numeric]), offset)
+    top, named = _top(rows, width, reading)
+    if not named:
+        return Layout(delimiter, [f"column {j + 1}" for j in range(width)], [], rows[top].start)
+    header = rows[top].cells
+    names = distinct_names(cell.strip() for cell in _padded(rows[top:], width))
+    return Layout(delimiter, names, header, rows[top].stop)
 
 
-def undressed(cells: Any) -> Any:
-    """Strip Arrow strings of what accountants and typographers put around a number."""
-    for pattern, replacement in _DRESS:
-        cells = pc.replace_substring_regex(cells, pattern, replacement)
-    return cells
+def same_layout(lines: list[str], first: Layout, reading: Reading) -> Layout | None:
+    """Find a further file's rows by the first file's layout, or None if its columns differ."""
+    if not first.header:
+        return replace(first, n_above=reading.skip or 0)
+    wanted = sorted(cell.strip() for cell in first.header)
+    rows = _rows(lines, first.delimiter, reading.skip or 0)
+    for top, row in enumerate(rows):
+        if sorted(cell.strip() for cell in row.cells) == wanted:
+            names = distinct_names(cell.strip() for cell in _padded(rows[top:], len(first.names)))
+            same = sorted(names) == sorted(first.names)
+            return replace(first, names=names, n_above=row.stop) if same else None
+    return None
 
 
-def _agreement(lines: list[str], delimiter: str) -> int:
-    """Count the rows that a delimiter cuts into its commonest number of cells, above one."""
-    widths = Counter(len(row) for row in csv.reader(lines, delimiter=delimiter) if row)
-    return max((count for width, count in widths.items() if width > 1), default=0) * (
-        widths[1] < max(3, widths.total() / 2)
+def _rows(lines: list[str], delimiter: str, skip: int) -> list[_Row]:
+    reader, rows, start = csv.reader(lines[skip:], delimiter=delimiter), [], skip
+    for cells in reader:
+        if len(cells) > 1 or "".join(cells).strip() or '"' in lines[start]:
+            rows.append(_Row(start, skip + reader.line_num, cells))
+        start = skip + reader.line_num
+    return rows
+
+
+def _n_filled(row: _Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _delimiter(lines: list[str]) -> str:
+    """Choose the one that cuts the most lines into the same number of cells, above one."""
+    scores = []
+    for delimiter in DELIMITERS:
+        widths = Counter(len(row.cells) for row in _rows(lines, delimiter, 0))
+        most = max((count for width, count in widths.items() if width > 1), default=0)
+        scores.append(most * (widths[1] < max(3, widths.total() / 2)))
+    return DELIMITERS[scores.index(max(scores))] if any(scores) else ","
+
+
+def _padded(rows: list[_Row], width: int) -> list[str]:
+    """Complete the first row. R leaves out the row names' name, and some end each row with ","."""
+    header, lacking = rows[0].cells, [""] * (width - len(rows[0].cells))
+    trailing = not any(row.cells[-1].strip() for row in rows[1:])
+    return header + lacking if trailing else lacking + header
+
+
+def _top(rows: list[_Row], width: int, reading: Reading) -> tuple[int, bool]:
+    """Return the table's first row below any title, and whether it is a header."""
+    if reading.header is False or (reading.header and reading.skip is not None):
+        return 0, reading.header
+    top = _first_full_row(rows, width) if reading.skip is None else 0
+    body = [row.cells for row in rows[top + 1 :] if len(row.cells) == width]
+    head = [(row.cells + [""] * width)[:width] for row in rows[:top]]
+    head.append(_padded(rows[top:], width)[:width])
+    cells = pa.array([cell for row in head + body[: 5 + HEAD_CELLS // width] for cell in row])
+    known = ~np.asarray(is_missing(cells, reading.missing)).reshape(-1, width)
+    bare = undressed(cells)
+    number = known & (matches(bare, QUANTITY["."]) | matches(bare, QUANTITY[","])).reshape(
+        -1, width
     )
+    below = slice(top + 1, None)
+    numeric = number[below].sum(axis=0) >= NUMERIC_SHARE * known[below].sum(axis=0)
+    wordy = (known & ~number & numeric).any(axis=1)
+    whole = matches(cells, r"\s*\d+\s*").reshape(-1, width)
+
+    if not number[below][:, numeric].any() and not number[top].any():  # nothing but text
+        for row in rows[:top]:
+            if len(row.cells) == width and "".join(row.cells[1:]).strip():
+                raise _undecided(row)
+        return top, True
+    if wordy[top] or reading.header:
+        return top, True
+    if not (own := number[top] & numeric).any():
+        if (numeric & number[below].any(axis=0)).sum() > 1:
+            raise _undecided(rows[top])
+        return top, True
+    if whole[top, own].all() and _counts_up([int(head[top][j]) for j in np.flatnonzero(own)]):
+        if own.sum() >= MIN_NUMBERED or (known & ~whole)[below][:, own].any():
+            return top, True
+        raise _undecided(rows[top])
+
+    # The first full row is data, and so are the sparser ones above it, up to a header or a title.
+    for place in reversed(range(top)):
+        row, first_only = rows[place], not known[place, 1:].any()
+        if not (known[place] & ~number[place]).any():
+            continue
+        if len(row.cells) != width:
+            return place + 1, False
+        if first_only:
+            raise _undecided(row)
+        if wordy[place]:
+            return place, True
+    return 0, False
 
 
-def _first_row(rows: list[list[str]], width: int) -> int:
-    """Skip a title: lines with fewer cells than the table's, or mostly empty ones."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    for place, row in enumerate(rows):
-        whole = len(row) == width or (
-            len(row) == width - 1 > 1 and row[0] and filled[place] == len(row)
-        )
-        if whole and (
-            filled[place] > max(filled) / 2 or (filled[place] == width - 1 == 1 and not row[0])
-        ):
+def _first_full_row(rows: list[_Row], width: int) -> int:
+    """Pass over lines with fewer cells than the table's, and mostly empty ones."""
+    filled = [_n_filled(row) for row in rows]
+    for place, (_, _, cells) in enumerate(rows):
+        whole = len(cells) == width or width - 1 == len(cells) == filled[place] > 1
+        indexed = filled[place] == width - 1 == 1 and not cells[0]
+        if whole and (filled[place] > max(filled) / 2 or indexed):
             return place
     return 0
 
 
-def _is_data(header: list[str], numeric: list[bool], number: list[bool]) -> bool:
-    """Tell a first row of data from a header, which may be numbers that count up, such as years."""
-    cells = [cell.strip() for cell, own in zip(header, numeric, strict=True) if own]
-    if not cells or not all(own for own, wanted in zip(number, numeric, strict=True) if wanted):
-        return False
-    if len(cells) > 1 and all(cell.isdigit() for cell in cells):
-        steps = {int(b) - int(a) for a, b in pairwise(cells)}
-        return not (len(steps) == 1 and steps.pop() > 0 and (cells[0] == "0" or len(cells[0]) == 4))
-    return True
+def _counts_up(numbers: list[int]) -> bool:
+    """Tell whether numbers look like the names that pandas gives, or like years."""
+    steps = {b - a for a, b in pairwise(numbers)}
+    return len(steps) == 1 and steps.pop() > 0 and (numbers[0] == 0 or 1000 <= numbers[0] <= 9999)
 
 
-def _unique(header: list[str]) -> list[str]:
-    seen: Counter[str] = Counter()
-    names = []
-    for j, cell in enumerate(header):
-        name = cell.strip() or f"Unnamed: {j}"
-        names.append(f"{name} ({seen[name] + 1})" if seen[name] else name)
-        seen[name] += 1
-    return names
+def _undecided(row: _Row) -> FlatdistError:
+    shown = ",".join(row.cells[:20])[:40]
+    return FlatdistError(
+        f"Line {row.start + 1}, {shown!r}, could be a title, a header or a row. Say where the "
+        "table starts with --skip LINES, and add --header or --no-header."
+    )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flatdist.columns.blocks import distinct_names
 from flatdist.columns.schema import cells_of, gaps_of
 from flatdist.errors import FlatdistError
+from flatdist.model.mend import uncertainty
 from flatdist.model.model import Model
 
 
@@ -38,9 +42,7 @@ class Aligned:
         wanted = model.schema.names
         if columns is None or (names := [str(name) for name in columns]) == wanted:
             return cls(model, None, function, cellwise)
-        found = {name.strip().casefold(): j for j, name in enumerate(names) if name not in wanted}
-        exact = {name: j for j, name in enumerate(names)}
-        places = [exact.get(name, found.get(name.strip().casefold(), -1)) for name in wanted]
+        places = _places(model, names)
         absent = [column.name for j, column, _ in model.schema.used if places[j] < 0]
         listed = ", ".join(map(repr, absent[:10]))
         if len(absent) == len(model.schema.used):
@@ -57,11 +59,33 @@ class Aligned:
         result = self.function(ordered.set_axis(self.model.schema.names, axis=1), self.model)
         if not self.cellwise:
             return result
-        restored = block.copy() if self.function.__name__ == "mend" else block.isna() * np.nan
+        restored = block.isna() * np.nan if self.function is uncertainty else block.copy()
         for own, j in enumerate(self.places):
             if j >= 0:
                 restored.isetitem(j, result.iloc[:, own].array)
         return restored
+
+
+def _places(model: Model, names: list[str]) -> list[int]:
+    """Columns that share a name are matched in their order, so there must be as many of them."""
+    wanted, names = distinct_names(model.schema.names), distinct_names(names)
+    expected, given = Counter(_shared(wanted)), Counter(_shared(names))
+    shared = _shared(wanted)
+    for name in (shared[j] for j, _, _ in model.schema.used):
+        if given[name] not in (0, expected[name]):
+            raise FlatdistError(
+                f"The table has {given[name]} columns named {name!r}, and the model has "
+                f"{expected[name]}, so they cannot be matched. Give each a name of its own."
+            )
+    exact, taken = {name: j for j, name in enumerate(names)}, set(wanted)
+    loose = {name.strip().casefold(): j for name, j in exact.items() if name not in taken}
+    return [exact[n] if n in exact else loose.pop(n.strip().casefold(), -1) for n in wanted]
+
+
+def _shared(names: list[str]) -> list[str]:
+    """Undo `distinct_names`."""
+    present, stems = set(names), (re.sub(r" \([2-9]\d*\)$", "", name) for name in names)
+    return [stem if stem in present else name for stem, name in zip(stems, names, strict=True)]
 
 
 def unseen_levels(block: Any, model: Model) -> dict[str, list[str]]:

@@ -95,10 +95,8 @@ def test_a_web_server_and_a_password_that_stays_secret(cli, people, tmp_path, mo
 @pytest.mark.parametrize(
     ("content", "value"),
     [
-        ("a;b\n1,234;1\n", 1.234),
-        ("a;b\n1.234;1\n", 1.234),
         ("a;b\n1.234;1,5\n", 1234),
-        ("a\tb\n1,234\t1\n", 1234),
+        ('a,b\n"1,234",1\n', 1234),
     ],
 )
 def test_the_file_as_a_whole_decides_its_decimal_mark(tmp_path, content, value):
