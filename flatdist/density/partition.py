@@ -55,7 +55,8 @@ def plan_cuts(samples: Sequence[tuple[Boxes, np.ndarray]], n_parts: int) -> Cuts
     for node in range(1, m):
         inside, split = members.pop(node), 0
         if inside.size:
-            axis = np.ptp(np.quantile(centres[inside], [0.1, 0.9], axis=0), axis=0).argmax()
+            deciles = np.quantile(centres[inside], [0.1, 0.9], axis=0, method="nearest")
+            axis = np.ptp(deciles / 2, axis=0).argmax()
             inside = inside[np.lexsort((rows[inside], centres[inside, axis]))]
             split = len(inside) * leaves[2 * node] // leaves[node]
             cuts.axis[node], cuts.value[node] = axis, centres[inside[split], axis]

@@ -10,6 +10,7 @@ from flatdist.density.tubes import Polylines, Tubes
 from flatdist.errors import FlatdistError
 from flatdist.geometry.lines import Lines
 from flatdist.geometry.profiles import HUGE, Profile, Profiles, tabulate
+from flatdist.geometry.scale import SAFE_EXPONENT, safe_exponent
 from flatdist.geometry.tubes import ALPHA, FIRST, HIGH, LAST, LOW, ORIGIN, REACH, TABLE
 
 #: The most different shapes of density. Shifts and stretches of one shape count once.
@@ -19,7 +20,10 @@ PROPOSAL_MARGIN, PROPOSAL_SHARE = 1.25, 0.8
 
 
 def build_tubes(lines: Lines, alpha: Any, volume: Any, density: Any) -> tuple[Polylines, Tubes]:
-    """Return the items and their neighbour test. Each parameter is one for all, or one by item."""
+    """Return the items and their neighbour test. Each parameter is one for all, or one by item.
+
+    At extreme scales the items are in another unit of length than the lines.
+    """
     if (alpha is None) == (volume is None):
         raise FlatdistError(
             "Give either alpha, a distance or a density's scale, or volume, but not both. "
@@ -34,14 +38,49 @@ def build_tubes(lines: Lines, alpha: Any, volume: Any, density: Any) -> tuple[Po
     rows[:, ALPHA], rows[:, TABLE], rows[:, REACH] = 1, -1, 1
     rows[:, ORIGIN : ORIGIN + d], rows[:, ORIGIN + d :] = lines.origin, lines.direction
     profiles = _attach_densities(rows, lines, density)
-    if volume is not None:
-        size = _alpha_for_volume(rows, lines, profiles, size)
-    rows[:, ALPHA] *= size
-    rows[:, REACH] = np.minimum(rows[:, REACH] * rows[:, ALPHA], HUGE)
+    shift = _rescale(rows, lines, size.min() ** (1 if volume is None else 1 / d))
+    with np.errstate(over="ignore"):
+        if volume is not None:
+            size = _alpha_for_volume(rows, lines, profiles, np.ldexp(size, d * shift))
+        elif shift:
+            size = np.ldexp(size, shift)
+        rows[:, ALPHA] = np.minimum(rows[:, ALPHA] * size, HUGE)
+        rows[:, REACH] = np.minimum(rows[:, REACH] * rows[:, ALPHA], HUGE)
     if (np.diff(lines.items) < 0).any():
         rows = rows[np.argsort(lines.items, kind="stable")]
     polylines = Polylines(rows, np.append(0, np.bincount(lines.items).cumsum()))
     return polylines, Tubes(Profiles.of(profiles), not profiles and np.ptp(rows[:, ALPHA]) == 0)
+
+
+def _largest(values: np.ndarray) -> float:
+    return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
+def _rescale(rows: np.ndarray, lines: Lines, radius: float) -> int:
+    """Bring the lines to a scale that the kernels can square, and return the power of two used.
+
+    The direction of an endless line with no density is no length, so it is scaled on its own.
+    """
+    d = lines.n_dimensions
+    origin, direction = rows[:, ORIGIN : ORIGIN + d], rows[:, ORIGIN + d :]
+    endless = np.flatnonzero((rows[:, TABLE] < 0) & (rows[:, HIGH] - rows[:, LOW] != 1))
+    ways, extent = direction[endless], lines.extent[endless]
+    direction[endless] = 0
+    most = max(_largest(rows[:, ORIGIN:]), _largest(extent[np.isfinite(extent)])) or radius
+    shift = safe_exponent(min(radius, most), most)
+    if np.frexp(most)[1] + shift > SAFE_EXPONENT + 1:
+        raise FlatdistError(
+            f"The coordinates reach {most:g}, too far for a neighbourhood of {radius:g} to be "
+            "measured. Drop the stray lines, or raise alpha."
+        )
+    if shift:
+        origin[:], direction[:] = np.ldexp(origin, shift), np.ldexp(direction, shift)
+    own = np.frexp(abs(ways).max(axis=1, keepdims=True))[1]
+    own *= abs(own) > SAFE_EXPONENT // 8
+    direction[endless] = np.ldexp(ways, -own)
+    extent = np.ldexp(extent, own + shift).clip(-HUGE, HUGE)
+    rows[endless, LOW : HIGH + 1] = rows[endless, FIRST : LAST + 1] = extent
+    return shift
 
 
 def _by_item(name: str, values: Any, lines: Lines) -> np.ndarray:
@@ -169,18 +208,22 @@ def _alpha_for_volume(
 
 def propose_alpha(lines: Lines, cardinality: int) -> float:
     """Suggest a distance at which most lines have `cardinality` neighbours."""
-    polylines, test = build_tubes(lines, 1.0, None, None)
+    largest = _largest(lines.origin) or _largest(lines.direction) or 1.0
+    unit = np.ldexp(1.0, -safe_exponent(largest, largest))
+    extent = float(np.linalg.norm(np.ptp(lines.origin / unit, axis=0))) or 1.0
+    # Lines of a network touch, at any α. Then take a share of a typical segment's length.
+    steps = lines.direction[np.isfinite(lines.extent).all(axis=1)] / unit
+    length = float(np.median(np.hypot.reduce(abs(steps), axis=1))) if len(steps) else 0.0
+    low = max(1e-9 * extent, 0.05 * length)
+    high, scaled = max(2 * extent, low), low
+    polylines, test = build_tubes(lines, low * unit, None, None)
     index = test.index(polylines)[0]
     asked = np.zeros(len(polylines))
     asked[:: 1 + len(polylines) // 1000] = min(cardinality, len(polylines))
-    extent = float(np.linalg.norm(np.ptp(lines.origin, axis=0))) or 1.0
-    # Lines of a network touch, at any α. Then take a share of a typical line's length.
-    low = max(1e-9 * extent, 0.05 * float(np.median(np.linalg.norm(lines.direction, axis=1))))
-    high, scaled = max(2 * extent, low), 1.0
     while high > 1.02 * low:
-        middle = (low * high) ** 0.5
+        middle = low**0.5 * high**0.5
         index.lines[:, ALPHA] *= middle / scaled
-        index.high[:, -1], scaled = index.high[:, -1] * middle / scaled, middle
+        index.high[:, -1], scaled = index.high[:, -1] * (middle / scaled), middle
         core = test.count(index, index, asked, asked) >= asked
         low, high = (low, middle) if core[asked > 0].mean() >= PROPOSAL_SHARE else (middle, high)
-    return float(f"{PROPOSAL_MARGIN * high:.2g}")
+    return float(f"{PROPOSAL_MARGIN * high * unit:.2g}")

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.density import tree
+from flatdist.density.bundles import Cylinders, bundle_order, clears, cylinders
 from flatdist.density.neighbourhood import Boxes
 from flatdist.density.partition import WIDE
 from flatdist.density.tree import bound
-from flatdist.density.union_find import find, union
+from flatdist.density.union_find import MIXED, common_set, find, union
 from flatdist.geometry.jit import exact_kernel
 from flatdist.geometry.profiles import HUGE, Profiles
 from flatdist.geometry.tubes import (
@@ -28,10 +29,9 @@ from flatdist.geometry.tubes import (
 )
 
 LEAF_SIZE = 8
-#: A subtree is checked for being linked already if the reach is over this share of its width.
+#: A subtree is checked for being linked already if a tube is long, or spans this share of it.
 CROWDED = 0.5
 _COUNT, _LINK, _CLAIM = range(3)
-_MIXED = -2
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class Index(NamedTuple):
     high: np.ndarray
     tree: tree.Tree
     leaves: np.ndarray
+    cylinders: Cylinders
 
 
 @dataclass(frozen=True)
@@ -87,18 +88,13 @@ class Tubes:
 
     def index(self, items: Polylines) -> tuple[Index, np.ndarray]:
         low, high = _boxes(items.lines)
-        centres, spans = _centres(low, high)
-        # Long lines go last, or each would stretch the boxes of the short ones around its centre.
+        spans, leaves = _spans(low, high), tree.halve(len(low), LEAF_SIZE)
         long = (spans > WIDE * np.median(spans[:: 1 + len(spans) // 1024])) | (spans > HUGE)
-        order = np.concatenate(
-            [
-                rows[tree.spatial_order(centres.take(rows, axis=0), LEAF_SIZE)]
-                for rows in (np.flatnonzero(~long), np.flatnonzero(long))
-            ]
-        )
+        order = bundle_order(items.lines, long, leaves)
         lines, low, high = (values.take(order, axis=0) for values in (items.lines, low, high))
-        built = tree.build(low, high, LEAF_SIZE)
-        boxes = (low, high, built, np.arange(len(built.starts) - 1).repeat(np.diff(built.starts)))
+        built = tree.build(low, high, leaves)
+        own_leaves = np.arange(len(leaves) - 1).repeat(np.diff(leaves))
+        boxes = (low, high, built, own_leaves, cylinders(lines, built))
         if len(items) == len(lines):
             places = np.arange(len(lines))
             return Index(lines, places, items.starts, places, *boxes), order
@@ -142,14 +138,13 @@ def _boxes(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @exact_kernel
-def _centres(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    n, d = len(low), low.shape[1] - 1
-    centres, spans = np.empty((n, d)), np.zeros(n)
-    for i in range(n):
+def _spans(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Return the longest side of each line's box, plus its reach."""
+    spans, d = np.zeros(len(low)), low.shape[1] - 1
+    for i in range(len(low)):
         for k in range(d):
-            centres[i, k] = low[i, k] / 2 + high[i, k] / 2
             spans[i] = max(spans[i], high[i, k] - low[i, k] + high[i, d])
-    return centres, spans
+    return spans
 
 
 @exact_kernel
@@ -200,22 +195,17 @@ def _one_set(
     nodes: np.ndarray,
     parent: np.ndarray,
 ) -> int:
-    """Return the root of the one set that is known to hold a subtree's cores, or −1 if it has none.
+    """Return the root of the one set known to hold a subtree's cores, −1 for none, or `MIXED`.
 
     Skipping such subtrees keeps a crowd of lines that all touch from costing their square.
     """
     leaf = node - (len(leaves) - 1)
-    if sets[node] == _MIXED:
-        root = -1
-        for j in (
-            range(leaves[leaf], leaves[leaf + 1]) if leaf >= 0 else range(2 * node, 2 * node + 2)
-        ):
-            own = nodes[owners[j]] if leaf >= 0 else sets[j]
-            if own == _MIXED or (min(own, root) >= 0 and find(parent, own) != root):
-                return _MIXED
-            root = find(parent, own) if own >= 0 else root
+    if sets[node] == MIXED:
+        root = -1 if leaf >= 0 else common_set(parent, sets[2 * node], sets[2 * node + 1])
+        for j in range(leaves[leaf], leaves[leaf + 1]) if leaf >= 0 else range(0):
+            root = common_set(parent, root, nodes[owners[j]])
         sets[node] = root
-    return find(parent, sets[node]) if sets[node] >= 0 else -1
+    return find(parent, sets[node]) if sets[node] >= 0 else sets[node]
 
 
 @exact_kernel
@@ -240,16 +230,18 @@ def _search(
     lines, low, high, starts, members = a.lines, a.low, a.high, a.starts, a.members
     others, owners, other_low, other_high = b.lines, b.owners, b.low, b.high
     leaves, lows, highs = b.tree
-    n_leaves, d = len(leaves) - 1, low.shape[1] - 1
+    axes, radii = b.cylinders
+    n_leaves, d, spans = len(leaves) - 1, low.shape[1] - 1, _spans(low, high)
     counted, own_leaves = np.full(len(b.starts), -1), a.leaves
-    sets = np.full(2 * n_leaves * (mode == _LINK), _MIXED)
-    for item in range(len(mine)):
+    sets = np.full(2 * n_leaves * (mode == _LINK), MIXED)
+    # Backwards, so that the subtrees that each line links to are mostly single sets already.
+    for item in range(len(mine) - 1, -1, -1):
         if mine[item] < 0:
             continue
         if mode == _COUNT and same:
             totals[item, 0], counted[item] = 1, item
         for i in members[starts[item] : starts[item + 1]]:
-            long = high[i, 0] - low[i, 0] > WIDE * high[i, d]
+            long = spans[i] > WIDE * high[i, d]
             # Start at the line's own leaf and climb: nearby lines settle a count soonest.
             done = top = node = n_leaves + own_leaves[i] if same else 1
             while node and not (mode == _COUNT and totals[item, 0] >= need[item]):
@@ -260,10 +252,12 @@ def _search(
                 if (
                     not passed
                     and mode == _LINK
-                    and high[i, d] > CROWDED * (highs[node, 0] - lows[node, 0])
+                    and (long or spans[i] > CROWDED * (highs[node, 0] - lows[node, 0]))
                 ):
                     root = _one_set(sets, node, leaves, owners, theirs, result)
                     passed = root == -1 or root == find(result, mine[item])
+                if not passed and radii[node] < np.inf:
+                    passed = clears(lines, i, others, axes[node], radii[node] + reach)
                 if not passed:
                     if node < n_leaves:
                         node *= 2

@@ -4,6 +4,9 @@ import numpy as np
 
 from flatdist.geometry.jit import kernel
 
+#: Stands for the set of a group of items whose cores are not known to be in one set.
+MIXED = -2
+
 
 @kernel
 def find(parent: np.ndarray, node: int) -> int:
@@ -21,6 +24,15 @@ def union(parent: np.ndarray, first: int, second: int) -> int:
     root = min(first, second)
     parent[max(first, second)] = root
     return root
+
+
+@kernel
+def common_set(parent: np.ndarray, first: int, second: int) -> int:
+    """Combine the sets of two groups, each a node, −1 for a group with no core, or `MIXED`."""
+    if min(first, second) < 0:
+        return MIXED if min(first, second) == MIXED else max(first, second)
+    root = find(parent, first)
+    return root if root == find(parent, second) else MIXED
 
 
 @kernel

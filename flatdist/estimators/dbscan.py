@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import ldexp
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from flatdist.errors import FlatdistError
 from flatdist.estimators.inputs import n_columns, unwrap
 from flatdist.execution.density import cluster_by_density
 from flatdist.execution.table import Table, is_instance
+from flatdist.geometry.scale import safe_exponent
 from flatdist.model.settings import require_count, require_positive
 
 
@@ -52,9 +54,13 @@ class DBSCAN(ClusterMixin, BaseEstimator):
         table = Table.of(data)
         if not table.n_rows:
             raise FlatdistError("The table has 0 samples. Give at least one point.")
-        points, weights = table.map("points", _as_points), _blocked(sample_weight, table)
+        eps = float(self.eps)
+        shift = safe_exponent(eps, eps)
         found = cluster_by_density(
-            points, EpsilonNeighbourhood(float(self.eps)), self.min_samples, weights
+            table.map("points", _as_points, shift),
+            EpsilonNeighbourhood(ldexp(eps, shift)),
+            self.min_samples,
+            _blocked(sample_weight, table),
         )
         self.n_clusters_, self.n_features_in_ = found.n_clusters, n_columns(data)
         self.labels_ = found.labels.to_array(np.int64)
@@ -62,13 +68,23 @@ class DBSCAN(ClusterMixin, BaseEstimator):
         return self
 
 
-def _as_points(block: Any) -> np.ndarray:
+def _as_points(block: Any, shift: int) -> np.ndarray:
+    """Check a block, and multiply it by 2 ** `shift`."""
     points = np.require(block, np.float64, ["C", "W"])
     if not np.isfinite(points).all():
         raise FlatdistError(
             "The points hold NaN or inf. DBSCAN needs complete rows: FlatClustering takes gaps."
         )
-    return points
+    if not shift:
+        return points
+    with np.errstate(over="ignore"):
+        scaled = np.ldexp(points, shift)
+    if np.isinf(scaled).any():
+        raise FlatdistError(
+            f"The points reach {abs(points).max():g}, too far for so small an eps to be measured. "
+            "Drop the stray rows, or raise eps."
+        )
+    return scaled
 
 
 def _blocked(weights: Any, table: Table) -> Any:

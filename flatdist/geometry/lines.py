@@ -10,9 +10,10 @@ import numpy as np
 
 from flatdist.errors import FlatdistError
 from flatdist.geometry.flats import as_rows
+from flatdist.geometry.scale import safe_exponent
 
-#: Beyond this, products of squared lengths overflow.
-MAX_COORDINATE = 1e70
+#: Beyond this, the difference of two coordinates may overflow.
+MAX_COORDINATE = 1e307
 #: A gap's line ends where its distribution has this much mass left, or it would reach everywhere.
 TAIL = 1e-4
 
@@ -51,7 +52,7 @@ class Lines:
     def through(cls, point: Any, direction: Any) -> Lines:
         """Make the infinite lines point + t · direction from two (n, d) arrays."""
         point, direction = _pair(point, "point", direction, "direction")
-        zero = np.flatnonzero(np.einsum("ij,ij->i", direction, direction) == 0)
+        zero = np.flatnonzero(~direction.any(axis=1))
         if zero.size:
             raise FlatdistError(
                 f"The direction in row {zero[0]} is zero, so it gives no line. For a point, use "
@@ -212,4 +213,5 @@ def _observed(values: np.ndarray, name: Any) -> Any:
     edges = np.unique(np.quantile(values, levels, method="nearest"))
     if edges.size == 1:
         return edges[0], edges[0]
-    return rv_histogram(np.histogram(values, edges), density=False)()
+    unit = np.ldexp(1.0, -safe_exponent(edges[-1] - edges[0], edges[-1] - edges[0]))
+    return rv_histogram(np.histogram(values / unit, edges / unit), density=False)(scale=unit)

@@ -90,6 +90,13 @@ def distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
 
 
 @exact_kernel
+def offsets(a: np.ndarray, i: int, b: np.ndarray, j: int) -> tuple[float, float]:
+    """Return the least and the greatest distance of the points of line j from line i, extended."""
+    sight, low, high = _sight(a, i, b, j), b[j, LOW], b[j, HIGH]
+    return _to_side(sight, low, high), max(_to_side(sight, low, low), _to_side(sight, high, high))
+
+
+@exact_kernel
 def _density(knots: np.ndarray, values: np.ndarray, t: float) -> float:
     if not knots[0] <= t <= knots[-1]:
         return 0.0

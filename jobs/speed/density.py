@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from jobs.speed.contest import Contest
 MIN_SAMPLES, CARDINALITY, ALPHA = 10, 5, 1.0
 #: By dimension, the number of points.
 SIZES = {2: 1_000_000, 3: 1_000_000, 8: 200_000, 32: 50_000}
+#: The spread of points that all lie within eps of each other.
+CROWDS = {"duplicates": 0.0, "huge eps": 1.0}
 
 
 class Points(NamedTuple):
@@ -84,6 +87,48 @@ def _shapely(ends: np.ndarray) -> np.ndarray:
     return np.flatnonzero(core)
 
 
+SHAPELY = {"Shapely STRtree, SciPy": _shapely}
+
+
+@contextmanager
+def _crowd(n: int, d: int, spread: float) -> Iterator[Points]:
+    """Points that are all neighbours: duplicates, or a cloud with a huge eps."""
+    yield Points(spread * np.random.default_rng(0).normal(size=(n, d)), 1e3)
+
+
+@contextmanager
+def _diagonals(n: int) -> Iterator[np.ndarray]:
+    """Long parallel lines, whose boxes all overlap, with five neighbours each on average."""
+    start = np.outer(np.random.default_rng(0).random(n), [1, -1]) * n / 4
+    yield np.stack([start, start + n], axis=1)
+
+
+def _cores_of_diagonals(ends: np.ndarray, core: np.ndarray) -> float:
+    across = ends[:, 0, :1] * 2**0.5
+    counts = cKDTree(across).query_ball_point(across, ALPHA, return_length=True)
+    return np.mean(np.isin(np.arange(len(ends)), core) == (counts >= CARDINALITY))
+
+
+def _hard_cases(scale: float) -> Iterator[Contest]:
+    """Inputs with n² neighbours or overlapping boxes, each at two sizes to show how time grows.
+
+    A peer that lists the pairs runs only where they fit in memory.
+    """
+    for d, (kind, spread), size in product((2, 5, 20), CROWDS.items(), (250_000, 1_000_000)):
+        n = max(500, int(size * scale))
+        yield Contest(
+            f"DBSCAN, {n:,} × {d}, {kind}",
+            partial(_crowd, n, d, spread),
+            _ours,
+            {},
+            lambda given, core: len(core) / len(given.X),
+        )
+    for size, peers in ((5_000, SHAPELY), (125_000, {}), (500_000, {})):
+        n = max(200, int(size * scale))
+        name = f"DeLi, {n:,} long diagonals"
+        yield Contest(name, partial(_diagonals, n), _deli, peers, _cores_of_diagonals, target=3)
+
+
 def contests(scale: float) -> Iterator[Contest]:
     for d, size in SIZES.items():
         n = max(500, int(size * scale))
@@ -99,7 +144,8 @@ def contests(scale: float) -> Iterator[Contest]:
         f"DeLi, {n:,} segments",
         partial(_segments, n),
         _deli,
-        {"Shapely STRtree, SciPy": _shapely},
+        SHAPELY,
         lambda ends, core: 1 - len(np.setxor1d(core, _shapely(ends))) / len(ends),
         target=3,
     )
+    yield from _hard_cases(scale)

@@ -70,10 +70,60 @@ def test_a_huge_range_and_a_large_offset(d):
     assert_like_scikit_learn(X, d / 4, 2)
 
 
-@pytest.mark.parametrize("d", [2, 32])
-def test_very_many_identical_points(d):
-    model = DBSCAN().fit(np.ones((200_000, d)))
-    assert (model.n_clusters_, len(model.core_sample_indices_)) == (1, 200_000)
+@pytest.mark.parametrize("d", [2, 5, 32])
+@pytest.mark.parametrize("spread", [0, 1e-3])
+def test_very_many_points_that_are_all_neighbours(d, spread):
+    X = 1 + spread * np.random.default_rng(0).random((100_000, d))
+    for min_samples, n_core in ((5, 100_000), (100_000, 100_000), (100_001, 0)):
+        model = DBSCAN(min_samples=min_samples).fit(X)
+        assert (model.n_clusters_, len(model.core_sample_indices_)) == (n_core > 0, n_core)
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 10**6), st.sampled_from([1, 2, 3, 5, 8]), st.sampled_from([1, 3]))
+def test_piles_of_duplicates_with_any_eps_and_min_samples(seed, d, n_parts):
+    rng = np.random.default_rng(seed)
+    piles = rng.integers(0, 7, (rng.integers(2, 60), d))
+    X = piles[rng.geometric(0.1, 2500) % len(piles)].astype(float)
+    weights = rng.integers(-1, 4, len(X)) if seed % 3 == 0 else None
+    with patch("flatdist.execution.density._count_parts", return_value=n_parts):
+        assert_like_scikit_learn(X, float(rng.integers(1, 7)), int(2500 ** rng.random()), weights)
+
+
+@pytest.mark.parametrize("d", [2, 3])
+@pytest.mark.parametrize("n_parts", [1, 2])
+def test_crowded_cells_that_only_just_miss_each_other(d, n_parts):
+    """Two dense diagonal rows 1.001 apart, which a grid hands to a tree. One is too light."""
+    X = np.random.default_rng(0).random((6000, 1)) * np.ones(d) / 2
+    X[::2, :2] += np.array([1, -1]) * 1.001 / 2**0.5
+    X[1:12:2, :2] += np.array([1, -1]) * np.array([[-1e-3], [-2e-3], [-0.9]]).repeat(2, axis=0)
+    with patch("flatdist.execution.density._count_parts", return_value=n_parts):
+        assert_like_scikit_learn(X, 1.0, 5)
+        assert_like_scikit_learn(X, 1.0, 4000, 1 + np.arange(6000) % 2)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("d", [2, 5, 8])
+@pytest.mark.parametrize("scale", [1e-305, 1e-200, 1e200, 1e307])
+def test_the_unit_of_length_does_not_matter(d, scale):
+    X = make_blobs(400, d, random_state=1)[0]
+    expected = DBSCAN(d**0.5 * 0.6).fit_predict(X)
+    assert expected.max() >= 1
+    assert_array_equal(DBSCAN(d**0.5 * 0.6 * scale).fit_predict(X * scale), expected)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("d", [2, 5, 8])
+@pytest.mark.parametrize("n_parts", [1, 3])
+@pytest.mark.parametrize("far", [2e19, 1.7e308])
+def test_values_at_the_ends_of_the_float_range(d, n_parts, far):
+    X = make_blobs(600, d, random_state=0)[0]
+    near = X.copy()
+    X[:400, 0], near[:400, 0] = np.tile([far, -far], 200), np.tile([1e3, -1e3], 200)
+    with patch("flatdist.execution.density._count_parts", return_value=n_parts):
+        assert_array_equal(DBSCAN(d / 2).fit_predict(X), DBSCAN(d / 2).fit_predict(near))
+        ends = np.array([-1.7e308, -1e308, 1e308, 1.7e308])[:, None] * np.eye(d)[0]
+        assert_array_equal(DBSCAN(1.5e308, 2).fit_predict(ends), [0, 0, 1, 1])
 
 
 @pytest.mark.parametrize(
@@ -82,6 +132,7 @@ def test_very_many_identical_points(d):
         (DBSCAN(0), [[1]], None, "eps must be"),
         (DBSCAN(min_samples=0), [[1]], None, "min_samples must be"),
         (DBSCAN(), [[np.nan]], None, "FlatClustering takes gaps"),
+        (DBSCAN(1e-200), [[1e200]], None, "Drop the stray rows"),
         (DBSCAN(), [[1]], [1, 2], "sample_weight"),
         (DBSCAN(), [[1]], [np.nan], "finite weight"),
     ],

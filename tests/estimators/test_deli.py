@@ -34,6 +34,17 @@ def mixed_lines(rng, d):
     return Lines.segments(start, start + step, groups) + Lines.through(*rng.normal(size=(2, 2, d)))
 
 
+def bundles(rng, d):
+    """Long lines in a few slanted directions, nearly or quite parallel, with short ones between."""
+    ways = rng.normal(size=(rng.integers(1, 3), d))
+    way = ways[rng.integers(len(ways), size=170)] * rng.choice([-1, 1], (170, 1))
+    way += rng.choice([0, 0, 1e-13, 1e-11, 1e-3]) * rng.normal(size=way.shape)
+    start = rng.random((170, d)) * 90 ** (1 / (d - 1)) + way * rng.uniform(-200, 0, (170, 1))
+    if rng.random() < 0.25:
+        return Lines.through(start, way)
+    return Lines.segments(start, start + way * rng.choice([0, 1, 300], (170, 1), p=[0.1, 0.1, 0.8]))
+
+
 def relation(lines, alpha=None, volume=None, density=None):
     """Test every pair, with no index."""
     polylines, test = build_tubes(lines, alpha, volume, density)
@@ -50,16 +61,17 @@ def relation(lines, alpha=None, volume=None, density=None):
     return near
 
 
-@settings(max_examples=40)
+@settings(max_examples=80)
 @given(
     st.integers(0, 10**6),
     st.sampled_from([2, 3, 5]),
     st.sampled_from([1, 4]),
     st.sampled_from(list(VERSIONS)),
+    st.sampled_from([mixed_lines, bundles]),
 )
-def test_the_index_finds_what_all_pairs_would(seed, d, n_parts, version):
+def test_the_index_finds_what_all_pairs_would(seed, d, n_parts, version, make):
     rng = np.random.default_rng(seed)
-    lines = mixed_lines(rng, d)
+    lines = make(rng, d)
     parameters = VERSIONS[version](rng, len(lines))
     with patch("flatdist.execution.density._count_parts", return_value=n_parts):
         model = DeLi(cardinality=3, **parameters).fit(lines)
@@ -80,6 +92,45 @@ def test_any_scheduler_and_any_order_give_the_same_clusters(scheduler):
     assert first.max() > 100
     assert_array_equal(first[order] < 0, second < 0)
     assert adjusted_rand_score(first[order], second) == 1
+
+
+@pytest.mark.parametrize("endless", [False, True])
+def test_a_leaf_of_long_diagonal_lines_is_as_thin_as_they_lie(endless):
+    rng = np.random.default_rng(0)
+    start = np.outer(rng.permutation(4096), [1, -1]) + rng.random((4096, 1)) * 1e4
+    way = np.ones((4096, 2)) * rng.uniform(1e5, 2e5, (4096, 1))
+    lines = Lines.through(start, way) if endless else Lines.segments(start, start + way)
+    polylines, test = build_tubes(lines, 1.5, None, None)
+    assert test.index(polylines)[0].cylinders.radii[512:].max() < 8 * 2**0.5
+    assert [DeLi(alpha, cardinality=3).fit(lines).n_clusters_ for alpha in (1.41, 1.42)] == [0, 1]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scale", [1e-300, 1e-200, 1e-100, 1e100, 1e200, 1e300])
+def test_the_unit_of_length_does_not_matter(scale):
+    rng = np.random.default_rng(0)
+    start, step = rng.random((120, 2)) * 25, rng.normal(size=(120, 2))
+    rows = np.where(np.arange(240).reshape(120, 2) % 14 == 1, np.nan, start)
+
+    def fits(unit):
+        segments = Lines.segments(start * unit, (start + step) * unit)
+        models = [
+            (segments, {}),
+            (segments, {"density": "beta"}),
+            (segments + Lines.through(start[:1] * unit, step[:1]), {}),
+            (segments + Lines.through(start[:1] * unit, step[:1] * unit), {}),
+            (Lines.from_incomplete(rows * unit), {}),
+            (Lines.from_incomplete(rows * unit, (20 * unit, np.inf)), {}),
+        ]
+        labels = [DeLi(1.5 * unit, cardinality=3, **more).fit_predict(x) for x, more in models]
+        if 1e-150 < scale < 1e150:
+            labels.append(DeLi(volume=0.5 * unit**2, cardinality=2).fit_predict(segments))
+        return [found.tolist() for found in labels], DeLi.propose_alpha(segments) / unit
+
+    (expected, alpha), (found, scaled_alpha) = fits(1), fits(scale)
+    assert min(map(max, expected)) > 1
+    assert found == expected
+    assert scaled_alpha == pytest.approx(alpha)
 
 
 def test_closer_than_alpha_is_strict():
@@ -133,6 +184,8 @@ def test_a_proposed_alpha_finds_the_generated_sets(lines, n_clusters):
         (lambda: DeLi(volume=1).fit(Lines.through([[0, 0]], [[1, 0]])), "no finite volume"),
         (lambda: DeLi(1).fit(np.ones((3, 2))), "takes Lines"),
         (lambda: Lines.segments([[0, np.nan]], [[1, 1]]), "NaN in row 0"),
+        (lambda: Lines.segments([[-1e308]], [[1e308]]), "finite and within"),
+        (lambda: DeLi(1).fit(Lines.segments([[0], [1e200]], [[1], [1e200]])), "stray lines"),
         (lambda: Lines.through([[0, 0]], [[0, 0]]), "zero"),
         (lambda: Lines.from_incomplete([[np.nan, np.nan, 1]]), 'stage="deli"'),
     ],
