@@ -32,7 +32,7 @@ def test_endpoints_come_back_with_their_cluster_and_a_map(cli, page, kind):
     written = getattr(pd, f"read_{kind}")(f"run/labels.{kind}")
     assert_array_equal(written["cluster"], DeLi(12, cardinality=10).fit_predict(LINES))
     page.goto(Path("run/map.html").absolute().as_uri())
-    assert page.locator("#map path").count() == written["cluster"].nunique()
+    assert page.locator("#map [id^=map-number-]").count() == written["cluster"].max() + 1
     assert "already holds" in cli("lines", f"t.{kind}", "--out", "run", fails=True)
 
 
