@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from flatdist.columns.cells import as_numbers, is_numeric
 from flatdist.errors import FlatdistError
+from flatdist.execution.scheduler import compute
 from flatdist.execution.table import Table
 from flatdist.geometry.lines import Lines
 from flatdist.io.earth import Placed, place
@@ -53,9 +55,13 @@ class Features:
 def read_endpoints(url: str, group: str | None, encoding: str) -> Features:
     """Read columns such as x1, y1, x2, y2 or start_lon, start_lat, end_lon, end_lat."""
     source = open_source(url, Reading(encoding=encoding))
-    frame = source.table.collect()
-    if source.format == "zarr" or (group is not None and group not in source.names):
-        raise FlatdistError(f"{url} has no column {group or 'x1'!r}. Give a table that has it.")
+    try:
+        if source.format == "zarr" or (group is not None and group not in source.names):
+            raise FlatdistError(f"{url} has no column {group or 'x1'!r}. Give a table that has it.")
+        frame = source.table.collect()
+        cells = pa.concat_tables(compute(source.stored(source.names).blocks))
+    finally:
+        source.close()
     names, geographic = _endpoint_columns([n for n in source.names if n != group], frame)
     ends = np.column_stack([as_numbers(frame[name]) for name in names])
     usable = ~np.isnan(ends).all(axis=1)
@@ -64,14 +70,18 @@ def read_endpoints(url: str, group: str | None, encoding: str) -> Features:
     if not usable.any():
         raise FlatdistError(f"{url} has no coordinates. Give at least one line.")
     placed = place(ends[usable].reshape(-1, len(names) // 2), "EPSG:4326" if geographic else None)
-    groups = None if group is None else source.verbatim([group]).collect()[group][usable].to_numpy()
+    groups = None if group is None else cells[group].filter(usable).to_numpy()
     lines = Lines.segments(placed.points[::2], placed.points[1::2], groups)
     items = np.full(len(frame), -1)
     items[usable] = lines.items
 
     def write(folder: str, columns: dict[str, np.ndarray]) -> None:
-        rows = _extended(source.verbatim(source.names).collect(), columns)
-        write_table(Table.whole(rows), f"{folder}/labels.{source.format}", source.delimiter)
+        form, rows = source.form, cells.rename_columns(making_way(source.names, columns))
+        for name, values in columns.items():
+            rows = rows.append_column(name, pa.array(values))
+        header = [*making_way(list(form.header), columns), *columns] if form.header else None
+        path = f"{folder}/labels.{source.format}"
+        write_table(Table.whole(rows), path, replace(form, header=header))
 
     return Features(lines, placed, items, write)
 
@@ -93,10 +103,6 @@ def _endpoint_columns(names: list[str], frame: Any) -> tuple[list[str], bool]:
         f"Cannot tell the endpoints among {', '.join(map(repr, names[:12]))}. Name them x1, y1, "
         "x2, y2, or lon1, lat1, lon2, lat2."
     )
-
-
-def _extended(frame: Any, columns: dict[str, np.ndarray]) -> Any:
-    return frame.set_axis(making_way(list(frame), columns), axis=1).assign(**columns)
 
 
 def read_features(url: str, layer: str | None, encoding: str = "utf-8") -> Features:

@@ -54,6 +54,15 @@ def test_alpha_is_in_metres_whatever_the_projection(cli, name, longitude, crs):
         assert (list(written["name"]), written.crs.to_epsg()) == (list("abcd"), crs)
 
 
+def test_a_table_keeps_its_header_and_cells(cli):
+    rows = ["x1;y1;x2;y2;id;id;", "0,5;0;1;1;007;9007199254740993;NA", "0;9;1;9;008;;x"]
+    Path("t.csv").write_text("\n".join(rows))
+    cli("lines", "t.csv", "--out", "run", "--alpha", 1, "--cardinality", 1)
+    added = [";cluster;core", ";0;true", ";1;true"]
+    expected = [row + more for row, more in zip(rows, added, strict=True)]
+    assert Path("run/labels.csv").read_text().splitlines() == expected
+
+
 def test_longitudes_in_a_table_around_the_globe(cli):
     lon = np.array([0, 0.0009, 120, -120])
     pd.DataFrame({"lat1": 0, "lon1": lon, "lat2": 0.01, "lon2": lon}).to_csv("t.csv", index=False)
