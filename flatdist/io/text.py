@@ -31,7 +31,7 @@ from flatdist.io.spelling import is_missing, plain, without_guard
 #: Bytes in a block, and the most in one row.
 BLOCK_BYTES = MAX_ROW_BYTES = 2**23
 #: A wide table's blocks have at least this many bytes for each column, which costs calls.
-COLUMN_BYTES = 2**10
+COLUMN_BYTES = 2**11
 #: The lines that decide the layout: so many, or fewer if they have this many characters.
 HEAD_LINES, HEAD_SIZE = 300, 2**19
 #: In the metadata of a column of numbers: its decimal mark, and a flag if all are floats.
