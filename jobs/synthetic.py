@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from flatdist import Flats, Lines
 from jobs.accuracy.tables import HELD_OUT, TUNING
@@ -26,8 +27,10 @@ def _gaussians(
     return values
 
 
-def correlated(n: int, d: int, k: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Return float32 rows of k clearly separate clusters, a quarter hidden, and their clusters.
+def correlated(
+    n: int, d: int, k: int, seed: int = 0, hidden: float = 0.25
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return float32 rows of k clearly separate clusters, with gaps, and their clusters.
 
     Each cluster has its own random axes, along which its spread falls tenfold and has a mean
     square of 1. The centres have a spread of 6. Each column is then put in its own unit.
@@ -39,7 +42,20 @@ def correlated(n: int, d: int, k: int, seed: int = 0) -> tuple[np.ndarray, np.nd
     means = (6 * rng.normal(size=(k, d)) + rng.uniform(-50, 50, d)) * units
     roots = (spreads * np.linalg.qr(rng.normal(size=(d, d)))[0] * units for _ in range(k))
     truth = rng.permutation(n) % k
-    return with_gaps(_gaussians(means, roots, truth, rng), 0.25, seed), truth
+    return with_gaps(_gaussians(means, roots, truth, rng), hidden, seed), truth
+
+
+def with_text(
+    n: int, d: int, n_text: int, k: int, seed: int = 0
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return `correlated` as a frame, with text columns in which each cluster favours one level."""
+    X, truth = correlated(n, d, k, seed)
+    frame, rng = pd.DataFrame(X).add_prefix("x"), np.random.default_rng([seed, 2])
+    levels = np.array(["north", "south", "east", "west", "centre", "abroad"], object)
+    for j in range(n_text):
+        text = np.where(rng.random(n) < 0.7, rng.choice(levels, k)[truth], rng.choice(levels, n))
+        frame[f"text{j}"] = np.where(rng.random(n) < 0.25, None, text)
+    return frame, truth
 
 
 def class_gaussians(name: str, n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -1,103 +1,167 @@
-"""Score flatdist and its peers on the same masks: `python -m jobs.accuracy`."""
+"""Score flatdist and its peers on the same masks: `python -m jobs.accuracy [--set SET]...`."""
 
 import argparse
 import warnings
-from collections.abc import Callable, Iterator
-from itertools import product
+from collections.abc import Iterator
+from functools import partial
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import adjusted_rand_score
 
-import flatdist
-from jobs.accuracy import peers
-from jobs.accuracy.gaps import GAPS, hide
-from jobs.accuracy.peers import Answer
-from jobs.accuracy.tables import HELD_OUT, TUNING
+from flatdist import FlatClustering
+from jobs.accuracy import nulls, survey
+from jobs.accuracy.gaps import GAPS, Table
+from jobs.accuracy.held_out_mixed import HELD_OUT_MIXED
+from jobs.accuracy.scores import Answer, agreement, score, singled_out
+from jobs.accuracy.tables import HELD_OUT, MIXED, TUNING, Tables, shapes
 
-Methods = Callable[[np.ndarray, int], Iterator[Answer]]
-SETS = {"tuning": TUNING, "held-out": HELD_OUT}
-
-
-def ours(table: np.ndarray, k: int) -> Iterator[Answer]:
-    """Run flatdist on its defaults, and told k."""
-    model = flatdist.FlatClustering().fit(table)
-    yield Answer("flatdist", False, model.labels_, model.mend(table))
-    yield Answer("flatdist, told k", True, flatdist.FlatClustering(n_clusters=k).fit_predict(table))
-
-
-def agreement(truth: np.ndarray, labels: np.ndarray) -> float:
-    """Return the adjusted Rand index, with each outlier or undecided row in a cluster alone."""
-    alone = labels.max() + 1 + np.arange(len(labels))
-    return float(adjusted_rand_score(truth, np.where(labels < 0, alone, labels)))
-
-
-def fill_error(complete: np.ndarray, table: np.ndarray, filled: np.ndarray) -> float:
-    """Return the RMSE over the hidden cells, in each column's standard deviations."""
-    spread = np.nanstd(complete, axis=0)
-    errors = (filled - complete) / np.where(spread > 0, spread, 1)
-    hidden = np.isnan(table) & ~np.isnan(complete)
-    return float(np.sqrt(np.mean(errors[hidden] ** 2))) if hidden.any() else np.nan
+LABELLED = {
+    "mixed": MIXED,
+    "tuning": TUNING,
+    "held-out": HELD_OUT,
+    "held-out-mixed": HELD_OUT_MIXED,
+}
+#: By set, the gaps and the number of seeds, unless others are asked for.
+DEFAULTS = {
+    "mixed": ("20%", 3),
+    "tuning": ("25%", 3),
+    "held-out": ("25%", 3),
+    "held-out-mixed": ("20%", 3),
+    "shapes": ("0%", 1),
+    "nulls": ("20%", 8),
+    "bfi": ("0%", 3),
+}
 
 
-def score(methods: Methods, name: str, gaps: str, seed: int) -> pd.DataFrame:
-    """Return one row of scores for each method on one masked table."""
-    complete, truth = (TUNING | HELD_OUT)[name]()
-    table = hide(complete, gaps, seed)
-    scores = pd.DataFrame(
-        {
-            "method": method,
-            "told k": told_k,
-            "ARI": np.nan if labels is None else agreement(truth, labels),
-            "RMSE": np.nan if filled is None else fill_error(complete, table, filled),
-        }
-        for method, told_k, labels, filled in methods(table, len(set(truth)))
+def ours(table: Table, k: int, seed: int = 0, segments: bool = False) -> Iterator[Answer]:
+    """Run flatdist on its defaults, and told k.
+
+    With `segments`, also give the labels again, or the suggested segments if there is one cluster.
+    """
+    estimator = partial(FlatClustering, random_state=seed)
+    model = estimator().fit(table)
+    labels = model.labels_
+    yield Answer(
+        "flatdist", False, labels, model.mend(table) if isinstance(table, np.ndarray) else None
     )
-    return scores.assign(table=name, gaps=gaps, seed=seed)
+    if segments:
+        if model.n_clusters_ == 1:
+            suggested = model.evidence().query("suggested").index.to_numpy().max(initial=1)
+            labels = estimator(int(suggested)).fit_predict(table) if suggested > 1 else labels
+        yield Answer("flatdist, or its segments", False, labels)
+    yield Answer("flatdist, told k", True, estimator(k).fit_predict(table))
 
 
-def peer_scores(cache: Path, name: str, gaps: str, seed: int) -> pd.DataFrame:
+def our_scores(tables: Tables, name: str, gaps: str, seed: int, reseed: bool) -> pd.DataFrame:
+    """Score flatdist and, with `reseed`, its agreement with a second seed on the same mask."""
+    scores = score(partial(ours, seed=seed, segments=True), name, gaps, seed, tables)
+    if reseed:
+        again = score(partial(ours, seed=seed + 1, segments=True), name, gaps, seed, tables)
+        scores["two seeds"] = list(
+            map(agreement, map(singled_out, scores["labels"]), again["labels"])
+        )
+    return scores
+
+
+def peer_scores(
+    cache: Path, tables: Tables, name: str, gaps: str, seed: int, run: bool
+) -> pd.DataFrame | None:
     """Return the peers' scores, which take far longer than ours and so are kept in `cache`."""
-    path = cache / f"{name}-{gaps}-{seed}.csv"
-    if not path.exists():
-        score(peers.answers, name, gaps, seed).to_csv(path, index=False)
-    return pd.read_csv(path)
+    path = cache / f"{name}-{gaps}-{seed}.parquet"
+    if run and not path.exists():
+        from jobs.accuracy import peers
+
+        methods = peers.of_points if cache.name == "shapes" and gaps == "0%" else peers.of_table
+        cache.mkdir(parents=True, exist_ok=True)
+        score(methods, name, gaps, seed, tables).to_parquet(unfinished := path.with_suffix(".tmp"))
+        unfinished.replace(path)
+    return pd.read_parquet(path) if path.exists() else None
+
+
+def _between_masks(labels: pd.Series) -> float:
+    pairs = [agreement(singled_out(a), b) for a, b in combinations(labels.dropna(), 2)]
+    return np.mean(pairs) if pairs else np.nan
+
+
+def run(chosen: str, gaps: list[str], seeds: range, options: argparse.Namespace) -> pd.DataFrame:
+    """Return a row for each method, table and mask of a labelled set."""
+    tables = shapes(options.shapes) if chosen == "shapes" else LABELLED[chosen]
+    cache, parts = options.out / "peers" / chosen, []
+    for seed, name, pattern in product(seeds, options.tables or tables, gaps):
+        if options.only != "peers":
+            parts.append(our_scores(tables, name, pattern, seed, reseed=seed == seeds[0]))
+        parts.append(peer_scores(cache, tables, name, pattern, seed, options.only != "flatdist"))
+    scores = pd.concat(parts, ignore_index=True)
+    labels = scores.groupby(["method", "table", "gaps"])["labels"]
+    scores["two masks"] = labels.transform(_between_masks).astype(float)
+    return scores.drop(columns="labels")
 
 
 def show(scores: pd.DataFrame) -> None:
-    """Print means over seeds and tables, then each table at a quarter hidden."""
-    for measure in ("ARI", "RMSE"):
-        means = scores.pivot_table(measure, ["told k", "method"], "gaps", sort=False)
-        print(f"\nMean {measure}\n{means.round(3).to_string()}")
-    quarter = scores[scores["gaps"] == "25%"].pivot_table("ARI", "table", "method", sort=False)
-    mine = quarter.filter(like="flatdist")
-    by_table = mine.assign(**{"best peer": quarter.drop(columns=mine.columns).max(axis=1)})
-    by_table.loc["mean"] = by_table.mean()
-    print(f"\nARI at 25% hidden\n{by_table.round(3).to_string()}")
+    """Print each method's means, then each table beside the peers that did best on it."""
+    scores = scores.assign(
+        **{"one cluster": (scores["clusters"] <= 1).where(scores["ARI"].notna()).astype(float)}
+    )
+    measures = scores.columns.intersection(["ARI", "one cluster", "two seeds", "two masks", "RMSE"])
+    for gaps, part in scores.groupby("gaps", sort=False):
+        methods = part.groupby(["told k", "method"])
+        means = methods[measures].mean().dropna(axis=1, how="all").assign(runs=methods.size())
+        means = means.sort_values(["told k", "ARI"], ascending=[True, False])
+        print(f"\nMeans, with gaps {gaps}\n{means.round(3).to_string(na_rep='')}")
+        by_table = part.pivot_table("ARI", "table", ["method", "told k"], sort=False)
+        mine = by_table.filter(like="flatdist")
+        best = by_table.drop(columns=mine.columns).T.groupby("told k").max().T
+        best = best.rename(columns={False: "best peer", True: "best peer, told k"})
+        by_table = pd.concat([mine.droplevel("told k", axis=1), best], axis=1)
+        by_table.loc["mean"] = by_table.mean()
+        print(f"\nARI by table\n{by_table.round(3).to_string()}")
+
+
+def _options(arguments: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--set", nargs="+", choices=DEFAULTS, default=["mixed", "tuning"])
+    parser.add_argument("--shapes", type=Path, help="the folder of the set `shapes`")
+    parser.add_argument("--tables", nargs="+", help="some tables of the set")
+    parser.add_argument("--gaps", nargs="+", choices=GAPS, help="instead of the set's own")
+    parser.add_argument("--seeds", type=int, help="how many masks, each with its own seed")
+    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument(
+        "--only", choices=["flatdist", "peers"], help="run one side; cached peers are still shown"
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("results/accuracy"),
+        help="for the scores, and the peers' cache",
+    )
+    options = parser.parse_args(arguments)
+    if "shapes" in options.set and not (options.shapes and shapes(options.shapes)):
+        parser.error("The set `shapes` needs --shapes FOLDER, with files SUITE/NAME.data.gz.")
+    if "nulls" in options.set and options.only == "peers":
+        parser.error("The set `nulls` has no peers. Leave out --only.")
+    return options
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the benchmark."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--set", choices=SETS, default="tuning")
-    parser.add_argument("--tables", nargs="+", help="some tables of the set")
-    parser.add_argument("--gaps", nargs="+", choices=GAPS, default=list(GAPS))
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--out", type=Path, default=Path("results/accuracy"))
-    options = parser.parse_args(arguments)
-    cache = options.out / "peers"
-    cache.mkdir(parents=True, exist_ok=True)
-    cases = product(options.tables or SETS[options.set], options.gaps, range(options.seeds))
-    with warnings.catch_warnings(action="ignore"):
-        scores = pd.concat(
-            part
-            for name, gaps, seed in cases
-            if seed == 0 or gaps != "0%"
-            for part in (score(ours, name, gaps, seed), peer_scores(cache, name, gaps, seed))
-        )
-    scores.to_csv(options.out / f"{options.set}.csv", index=False)
-    show(scores)
+    options = _options(arguments)
+    options.out.mkdir(parents=True, exist_ok=True)
+    for chosen in options.set:
+        print(f"\n# {chosen}", flush=True)
+        usual_gaps, n_seeds = DEFAULTS[chosen]
+        gaps = options.gaps or [usual_gaps]
+        seeds = range(options.first_seed, options.first_seed + (options.seeds or n_seeds))
+        with warnings.catch_warnings(action="ignore"):
+            if chosen == "nulls":
+                nulls.show(scores := nulls.run(options.tables or nulls.CLOUDS, gaps, seeds))
+            elif chosen == "bfi":
+                sides = options.only != "peers", options.only != "flatdist"
+                survey.show(scores := survey.run(seeds, *sides))
+            else:
+                show(scores := run(chosen, gaps, seeds, options))
+        scores.to_csv(options.out / f"{chosen}.csv", index=False)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
+Table = np.ndarray | pd.DataFrame
 Mask = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
@@ -26,16 +28,23 @@ def _by_value(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 GAPS: dict[str, Mask] = {
-    **{f"{share:.0%}": partial(_at_random, share=share) for share in (0, 0.1, 0.25, 0.5)},
+    **{f"{share:.0%}": partial(_at_random, share=share) for share in (0, 0.1, 0.2, 0.25, 0.5)},
     "blocks": _in_blocks,
     "by value": _by_value,
 }
 
 
-def hide(values: np.ndarray, gaps: str, seed: int) -> np.ndarray:
-    """Return a copy with the gaps named in `GAPS`; a row that would be emptied keeps one value."""
+def hide(values: Table, gaps: str, seed: int) -> Table:
+    """Return a copy with the gaps named in `GAPS`.
+
+    A row that would be hidden whole keeps one value in an array, and all of them in a frame.
+    """
+    rng = np.random.default_rng(seed)
+    if isinstance(values, pd.DataFrame):
+        hidden = GAPS[gaps](values.rank().to_numpy(), rng)
+        return values.mask(hidden & ~hidden.all(axis=1, keepdims=True))
     known = ~np.isnan(values)
-    hidden = GAPS[gaps](values, np.random.default_rng(seed))
+    hidden = GAPS[gaps](values, rng)
     emptied = np.flatnonzero(~(known & ~hidden).any(axis=1))
     hidden[emptied, known[emptied].argmax(axis=1)] = False
     return np.where(hidden, np.nan, values)

@@ -10,7 +10,7 @@ from typing import Any
 class Contest:
     """One piece of work, done by flatdist and by each peer.
 
-    Each module of contests has a function `contests(scale)`, where `scale` multiplies the rows.
+    A group of contests is a function of `scale`, which multiplies the rows.
     """
 
     name: str

@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
+from pkgutil import resolve_name
 from threading import Event, Thread
 from typing import Any
 
@@ -13,9 +13,14 @@ import psutil
 
 from jobs.speed.contest import Contest
 
-GROUPS = ("rows", "shapes", "files", "density")
+#: By group, the function that gives its contests, as "module:name" in this package.
+GROUPS = {
+    **{name: f"tables:{name}" for name in ("classes", "separate", "many", "most")},
+    "evidence": "analysis:evidence",
+    **{name: f"{name}:contests" for name in ("analysis", "flats", "cluster", "files", "density")},
+}
 #: Each contestant runs this often, and its best time counts, unless that takes over this long.
-REPEATS, PATIENCE = 4, 15.0
+REPEATS, PATIENCE = 4, 3.0
 
 
 def _resident() -> int:
@@ -30,9 +35,11 @@ def _resident() -> int:
 def watching_memory() -> Iterator[list[float]]:
     """Yield a list that comes to hold the most megabytes that the enclosed work added."""
     base, peak, over = _resident(), [0.0], Event()
+    start = time.perf_counter()
 
     def watch() -> None:
-        while not over.wait(0.005):
+        # Ever more rarely, since long work runs only once and must not be slowed.
+        while not over.wait(0.005 + (time.perf_counter() - start) / 50):
             peak[0] = max(peak[0], (_resident() - base) / 1e6)
 
     watcher = Thread(target=watch)
@@ -73,7 +80,7 @@ def race(contest: Contest) -> pd.DataFrame:
 
 
 def contests_of(group: str, scale: float) -> list[Contest]:
-    return list(import_module(f"jobs.speed.{group}").contests(scale))
+    return list(resolve_name(f"jobs.speed.{GROUPS[group]}")(scale))
 
 
 def race_by_number(group: str, scale: float, number: int) -> pd.DataFrame:
