@@ -93,18 +93,6 @@ class Source:
     def names(self) -> list[str]:
         return self.schema.names
 
-    @property
-    def delimiter(self) -> str:
-        return self.form.delimiter
-
-    def verbatim(self, names: list[str]) -> Table:
-        """Return `stored` as DataFrames."""
-        return self.stored(names).map("frame", _arrow_frame)
-
-
-def _arrow_frame(cells: pa.Table) -> pd.DataFrame:
-    return cells.to_pandas(ignore_metadata=True, types_mapper=pd.ArrowDtype, use_threads=False)
-
 
 def prepared(table: Table, codes: Codes) -> Table:
     """Number the rows of a table's blocks, and blank the codes for missing."""

@@ -35,13 +35,13 @@ def check_writable(url: str) -> None:
         raise FlatdistError(f"Cannot write {url}. Name a .csv, .parquet or .zarr file.")
 
 
-def write_table(table: Table, url: str, form: Form | str = ",") -> None:
+def write_table(table: Table, url: str, form: Form | None = None) -> None:
     """Write Arrow or DataFrame blocks in the format that the suffix names.
 
-    `form` says how the file that they came from looked, or is just a delimiter.
+    `form` says how the file that they came from looked.
     """
     check_writable(url)
-    form = Form(delimiter=form) if isinstance(form, str) else form
+    form = form or Form()
     pairs = zip(table.blocks, table.lengths, strict=True)
     table = replace(table, blocks=tuple(task("check", _counted, *pair) for pair in pairs))
     with staging(url) as draft:
