@@ -47,7 +47,7 @@ def fill_files(
     """Read a table once, and write a copy for each URL with the fills of `filler(block, model)`."""
     with _opened(model, table, list(fillers), reading) as (saved, source, aligned):
         names, places = source.names, aligned.places or range(len(source.names))
-        used = ((places[j], column) for j, column, _ in saved.model.schema.used)
+        used = ((places[j], column) for j, column in saved.model.schema.used)
         levels = {names[place]: column.levels for place, column in used if place >= 0}
         for out, filler in fillers.items():
             mended = source.table.map("mend", replace(aligned, function=filler, cellwise=True))

@@ -19,7 +19,6 @@ from flatdist.columns.blocks import resolve
 from flatdist.columns.schema import Kind, Schema
 from flatdist.errors import FlatdistError, without_secrets
 from flatdist.execution.coordinator import Run, cluster
-from flatdist.execution.stability import stability
 from flatdist.execution.table import Table, task
 from flatdist.execution.workspace import Progress, quiet
 from flatdist.io.readers import open_source
@@ -28,7 +27,6 @@ from flatdist.io.source import Reading, Source
 from flatdist.io.writers import write_table
 from flatdist.model.profiles import Profiles
 from flatdist.model.settings import Settings
-from flatdist.report.clusters import render_report
 from flatdist.storage import model_file
 from flatdist.storage.atomic import writing
 from flatdist.storage.records import Records, open_store
@@ -123,14 +121,11 @@ def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
         progress("writing", 0, 1)
         ids = ids or identifiers(run.model.schema)
         write_table(labelled(source, ids, run.predictions), f"{folder}/labels.{source.format}")
-        profiles = Profiles(run.model, run.sample)
-        clusters = profiles.table(run.sizes, run.n_rows, stability(profiles, job.settings))
+        clusters = Profiles(run.model, run.tally).table(run.evidence.stability)
         notes = {"ids": ids, "missing": job.reading.missing, "named": source.format != "zarr"}
-        saved = model_file.Saved(run.model, job.settings, clusters, notes)
+        saved = model_file.Saved(run.model, job.settings, clusters, run.evidence.table, notes)
         model_file.save_model(f"{folder}/{model_file.FILE_NAME}", saved)
-        summary = _summary(job, run, profiles, clusters)
-        with writing(f"{folder}/{REPORT}") as file:
-            file.write(render_report(summary, profiles, run.sample_rows, ids).encode())
+        summary = _summary(job, run, clusters)
         with writing(f"{folder}/{SUMMARY}") as file:  # last, so that it marks a finished run
             file.write(json.dumps(summary, indent=1).encode())
         lease("writing", 1, 1)
@@ -156,20 +151,17 @@ def _beside(keys: pa.Table | None, predictions: np.ndarray) -> pa.Table:
     return pa.table([*keys.columns, *own.values()], [*names, *own])
 
 
-def _summary(job: Job, run: Run, profiles: Profiles, clusters: pd.DataFrame) -> dict[str, Any]:
+def _summary(job: Job, run: Run, clusters: pd.DataFrame) -> dict[str, Any]:
     overview = json.loads(clusters.iloc[:, :4].reset_index().to_json(orient="records"))
-    for entry in overview:
-        traits = profiles.traits.items()
-        entry["typical"] = {name: own[entry["cluster"]].typical for name, own in traits}
     return {
         "flatdist": flatdist.__version__,
         "input": without_secrets(job.input),
-        "n_rows": run.n_rows,
+        "n_rows": run.predictions.n_rows,
         "n_clusters": run.model.n_clusters,
-        "n_outliers": run.n_outliers,
-        "n_undecided": run.n_undecided,
+        "n_outliers": run.tally.n_outliers,
+        "n_undecided": run.tally.n_undecided,
         "clusters": overview,
-        "columns_whose_gaps_follow_clusters": profiles.tracked_gaps(),
+        "columns_whose_gaps_follow_clusters": {},
         "columns": [
             {"name": c.name, "kind": c.kind, "reason": c.reason, "suspect_codes": c.suspects}
             for c in run.model.schema.columns

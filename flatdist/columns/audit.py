@@ -14,21 +14,21 @@ from flatdist.columns.cells import (
     is_numeric,
     read_numbers,
 )
-from flatdist.columns.schema import NUMERIC, Column, Kind, Schema, cells_of, gaps_of
+from flatdist.columns.schema import ASKED, NUMERIC, Column, Kind, Schema, cells_of, gaps_of
 from flatdist.errors import FlatdistError
 
-#: The most columns that a table may have, and the most features once categories are spread out.
+#: The most columns that a table may have.
 MAX_COLUMNS = 50_000
 #: Whole numbers with at most this many values are an ordinal.
 MAX_ORDINAL_LEVELS = 12
-#: A category keeps this many of its commonest levels. The others count as gaps.
-MAX_LEVELS = 30
+#: A category keeps this many of its commonest levels. The others count as one more.
+MAX_LEVELS = 250
+#: Numbers with at most this many values may be codes, and words among them further codes.
+MAX_CODES = 30
 #: Text with more distinct values than this share of its rows names the rows.
 IDENTIFIER_SHARE = 0.5
 #: A column is nearly empty below this share of known cells, relative to the fullest column.
 NEARLY_EMPTY_SHARE = 0.1
-#: Among few distinct numbers, words beyond this count and share are levels, such as "7 or more".
-MAX_STRAYS, STRAY_SHARE = 5, 0.005
 #: Fewer known values than this say nothing of a column's skew or of its order.
 MIN_VALUES = 20
 
@@ -78,14 +78,12 @@ def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
             f"No column can tell rows apart: {found}. Give at least one measurement or category "
             "that varies."
         )
-    if schema.n_features > MAX_COLUMNS:
-        raise too_wide(schema.n_features)
     return schema
 
 
 def too_wide(n_columns: int) -> FlatdistError:
     return FlatdistError(
-        f"The table has {n_columns:,} columns or category levels, and the limit is "
+        f"The table has {n_columns:,} columns, and the limit is "
         f"{MAX_COLUMNS:,}. Keep those that matter, or check that rows and columns are not swapped."
     )
 
@@ -115,18 +113,17 @@ def _words(name: str) -> str:
 
 def _decide(name: str, cells: pd.Series, fullness: float, chosen: Kind | None) -> Column:
     if chosen is not None and chosen not in (*NUMERIC, Kind.CATEGORY):
-        return Column(name, chosen, "as you asked")
+        return Column(name, chosen, ASKED)
     if not fullness:
         return Column(name, Kind.NEARLY_EMPTY, "has no values")
     if chosen == Kind.CATEGORY:
-        return _category(name, cells, "as you asked")
+        return _category(name, cells, ASKED)
     if chosen is not None:
         values = _sorted(as_numbers(cells))
-        return Column(name, chosen, "as you asked", (), *_log_scale(values))
+        return Column(name, chosen, ASKED, (), *_log_scale(values))
     column = _by_content(name, cells)
-    if column.width and fullness < NEARLY_EMPTY_SHARE:
-        usual = column.levels[0] if column.levels else float(np.nanmedian(as_numbers(cells)))
-        return Column(name, Kind.NEARLY_EMPTY, f"only {fullness:.0%} filled", usual=usual)
+    if column.used and fullness < NEARLY_EMPTY_SHARE:
+        return Column(name, Kind.NEARLY_EMPTY, f"only {fullness:.0%} filled")
     return column
 
 
@@ -144,7 +141,7 @@ def _by_content(name: str, cells: pd.Series) -> Column:
     if stray.mean() > 1 - NUMERIC_SHARE and stray.sum() > min(1, len(cells) // 2):
         return _text(name, cells)
     texts = as_text(cells)[1]
-    if stray.sum() > max(MAX_STRAYS, STRAY_SHARE * len(cells)) and len(texts) <= MAX_LEVELS:
+    if stray.any() and len(texts) <= min(MAX_CODES, IDENTIFIER_SHARE * len(cells)):
         return _text(name, cells)
     if texts.str.fullmatch(r"0\d+").any() and texts.str.len().nunique() == 1:
         return Column(name, Kind.IDENTIFIER, "codes with leading zeros")
@@ -196,8 +193,8 @@ def _numbers(name: str, values: np.ndarray) -> Column:
     if whole and n_distinct <= MAX_ORDINAL_LEVELS:
         reason = f"{n_distinct} whole numbers from {ordered[0]:g} to {ordered[-1]:g}"
         return Column(name, Kind.ORDINAL, reason, suspects=suspects)
-    if n_distinct > MIN_VALUES and _is_skewed(ordered):
-        reason = "has a long upper tail, so it is compared on a log scale"
+    if n_distinct > MIN_VALUES and (_is_skewed(ordered) or _is_skewed(-ordered[::-1])):
+        reason = "has a long tail, so it is compared on a log scale"
         return Column(name, Kind.SKEWED, reason, (), *_log_scale(ordered), suspects=suspects)
     reason = f"numbers from {ordered[0]:.4g} to {ordered[-1]:.4g}"
     return Column(name, Kind.MEASUREMENT, reason, suspects=suspects)
@@ -208,7 +205,7 @@ def _role(
 ) -> tuple[Kind, str] | None:
     """Tell whether whole numbers name or date their rows, rather than measure them."""
     n, span = len(ordered), ordered[-1] - ordered[0]
-    if _KEY.fullmatch(words) or (_NUMBERING.fullmatch(words) and n_distinct > MAX_LEVELS):
+    if _KEY.fullmatch(words) or (_NUMBERING.fullmatch(words) and n_distinct > MAX_CODES):
         return Kind.IDENTIFIER, "named like an identifier"
     if _CALENDAR.fullmatch(words) or ("year" in words and 1800 < ordered[0] < ordered[-1] < 2200):
         return Kind.DATE, "named like a part of a date"
@@ -221,7 +218,8 @@ def _role(
 
 
 def _quantiles(ordered: np.ndarray, *shares: float) -> np.ndarray:
-    return ordered[np.rint(np.multiply(shares, len(ordered) - 1)).astype(int)]
+    places = np.multiply(shares, len(ordered) - 1).round(6)  # so that negation mirrors them
+    return ordered[np.floor(places).astype(int)] / 2 + ordered[np.ceil(places).astype(int)] / 2
 
 
 def _is_skewed(ordered: np.ndarray) -> bool:
@@ -238,6 +236,9 @@ def _is_skewed(ordered: np.ndarray) -> bool:
 def _log_scale(ordered: np.ndarray) -> tuple[float, float]:
     """Return the origin and the knee of the logarithm that evens out the two tails."""
     low, middle, high = _quantiles(ordered, 0.05, 0.5, 0.95)
+    if middle - low > 1.001 * (high - middle):
+        origin, knee = _log_scale(-ordered[::-1])
+        return -origin, -knee
     span = high - low or np.ptp(ordered) or 1.0
     start = (middle - low) ** 2 / max(high + low - 2 * middle, 0.1 * span)
     # Values below the origin would be torn in two by the knee.

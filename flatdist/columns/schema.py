@@ -1,9 +1,9 @@
-"""Turn a table's columns into numeric features, and features back into cells."""
+"""What each column of a table is, and its cells as one number each."""
 
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -27,75 +27,73 @@ class Kind(StrEnum):
 
 
 NUMERIC = (Kind.MEASUREMENT, Kind.SKEWED, Kind.ORDINAL)
+#: The reason for a kind that the user chose.
+ASKED = "as you asked"
 
 
 @dataclass(frozen=True)
 class Column:
-    """What a column is, why, and what it takes to encode it."""
+    """What a column is, why, and what it takes to read it."""
 
     name: str
     kind: Kind
     reason: str
-    #: A category's common levels, or the ordered levels of an ordinal that is not numeric.
+    #: A category's levels, commonest first, or the ordered levels of an ordinal that is not numeric.
     levels: tuple[str, ...] = ()
-    #: A skewed column's feature is asinh((value − origin) / knee): a logarithm with a safe start.
+    #: A skewed column is modelled as asinh((value − origin) / knee), a logarithm with a safe start.
+    #: The knee is negative if the long tail is the lower one.
     origin: float = 0.0
     knee: float = 1.0
-    #: What fills the gaps of a constant or nearly empty column.
+    #: The value of a constant column.
     usual: float | str | None = None
     #: Values that look like codes for a missing value.
     suspects: tuple[float, ...] = ()
 
     @property
-    def width(self) -> int:
-        """The number of features. Two levels need one, and more need one each."""
-        if self.kind == Kind.CATEGORY:
-            return len(self.levels) if len(self.levels) > 2 else 1
-        return int(self.kind in NUMERIC)
+    def used(self) -> bool:
+        """Whether the column shapes the clusters."""
+        return self.kind in (*NUMERIC, Kind.CATEGORY)
 
     def places(self, cells: pd.Series) -> np.ndarray:
-        """Return each cell's place in `levels`. A rare or unseen level is NaN, like a gap."""
+        """Return each cell's place in `levels`: NaN for a gap, and one past them for other text."""
         codes, texts = as_text(cells)
         known = {level.casefold(): place for place, level in enumerate(self.levels)}
-        return np.append(texts.str.casefold().map(known).astype("float64"), np.nan)[codes]
+        places = texts.str.casefold().map(known).astype("float64").fillna(len(self.levels))
+        return np.append(places, np.nan)[codes]
 
-    def encode(self, cells: pd.Series) -> np.ndarray:
-        """Return the (width, n) features."""
+    def read(self, cells: pd.Series) -> np.ndarray:
+        """Return each cell as its number, or as the place of its level."""
         if not self.levels:
-            return self.warp(as_numbers(cells))[None]
+            return as_numbers(cells)
         places = self.places(cells)
-        if self.width == 1:
-            return places[None]
-        return np.where(np.isnan(places), np.nan, places == np.arange(self.width)[:, None])
+        if self.kind == Kind.ORDINAL:
+            places[places == len(self.levels)] = np.nan  # another word has no place in the order
+        return places
+
+    def spell(self, numbers: np.ndarray) -> np.ndarray:
+        """Invert `read`."""
+        if not self.levels:
+            return numbers
+        places = np.nan_to_num(numbers, nan=len(self.levels)).round().astype(int)
+        return np.array([*self.levels, None], object).take(places, mode="clip")
 
     def warp(self, values: np.ndarray) -> np.ndarray:
         if self.kind != Kind.SKEWED:
             return values
         return np.arcsinh((np.asarray(values, np.float64) - self.origin) / self.knee)
 
-    def unwarp(self, features: np.ndarray) -> np.ndarray:
+    def unwarp(self, warped: np.ndarray) -> np.ndarray:
         if self.kind != Kind.SKEWED:
-            return features
-        return self.origin + self.knee * np.sinh(features.clip(-300, 300))
-
-    def decode(self, features: np.ndarray) -> np.ndarray:
-        """Turn (width, n) features into numbers, or into the likeliest levels."""
-        if not self.levels:
-            return self.unwarp(features[0])
-        places = features.argmax(axis=0) if self.width > 1 else np.rint(features[0]).astype(int)
-        return np.array(self.levels, object).take(places, mode="clip")
-
-    def doubt(self, features: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-        """Return a number's standard deviation, or the chance that a level is the wrong one."""
-        if self.kind == Kind.CATEGORY:
-            best = features.max(axis=0) if self.width > 1 else 0.5 + abs(features[0] - 0.5)
-            return (1 - best).clip(0, 1)
-        return (self.unwarp(features + spreads) - self.unwarp(features - spreads))[0] / 2
+            return warped
+        return self.origin + self.knee * np.sinh(warped.clip(-300, 300))
 
 
 @dataclass(frozen=True)
 class Schema:
-    """All columns of a table. A block is an array or a DataFrame with them in this order."""
+    """All columns of a table. A block is an array or a DataFrame with them in this order.
+
+    The used columns, read as numbers, are the table's features.
+    """
 
     columns: tuple[Column, ...]
 
@@ -125,65 +123,58 @@ class Schema:
         return zlib.crc32(" ".join(column.kind for column in self.columns).encode())
 
     @cached_property
-    def used(self) -> list[tuple[int, Column, slice]]:
-        """The place, the description and the features of each column that shapes the clusters."""
-        ends = np.cumsum([column.width for column in self.columns]).tolist()
-        return [
-            (j, column, slice(end - column.width, end))
-            for j, (column, end) in enumerate(zip(self.columns, ends, strict=True))
-            if column.width
-        ]
-
-    @property
-    def n_features(self) -> int:
-        return self.used[-1][2].stop
-
-    def column_of(self, feature: int) -> tuple[int, Column]:
-        """Return the place and the description of the column that a feature comes from."""
-        return next((j, column) for j, column, span in self.used if feature < span.stop)
+    def used(self) -> list[tuple[int, Column]]:
+        """The place and the description of each feature's column."""
+        return [(j, column) for j, column in enumerate(self.columns) if column.used]
 
     @cached_property
-    def _numeric(self) -> tuple[list[int], list[int]]:
-        """The places of the columns that are numbers, and of their features."""
-        plain = [(j, span.start) for j, column, span in self.used if not column.levels]
-        return [j for j, _ in plain], [feature for _, feature in plain]
+    def features(self) -> list[Column]:
+        return [column for _, column in self.used]
 
     @cached_property
-    def _special(self) -> list[tuple[int, Column, slice]]:
-        return [entry for entry in self.used if entry[1].levels or entry[1].kind == Kind.SKEWED]
+    def skewed(self) -> np.ndarray:
+        """Whether each feature is skewed."""
+        return np.array([column.kind == Kind.SKEWED for column in self.features], bool)
 
-    def encode(self, block: Any) -> np.ndarray:
+    def read(self, block: Any) -> np.ndarray:
         """Return a block's (n, features) floats, without a copy if it is that already."""
-        places, targets = self._numeric
-        if len(places) == len(self.columns):
-            numbers = block
-        else:
-            numbers = block.iloc[:, places] if isinstance(block, pd.DataFrame) else block[:, places]
-        types = set(numbers.dtypes) if isinstance(numbers, pd.DataFrame) else {numbers.dtype}
-        shape, rest = (len(block), self.n_features), self._special
-        if not all(isinstance(own, np.dtype) and own.kind in "fiub" for own in types):
-            features, rest = np.empty(shape, order="F"), self.used
-        elif len(places) == shape[1]:
-            exact = np.float32 if types == {np.dtype("f4")} else np.float64
-            features = np.array(numbers, exact, copy=True if rest else None)
-        else:
-            features = np.empty(shape, order="F")
-            features[:, targets] = numbers
-        for j, column, span in rest:
-            if rest is self._special and not column.levels:
-                features[:, span] = column.warp(features[:, span])
-            else:
-                features[:, span] = column.encode(cells_of(block, j)).T
+        if block.ndim == 3:
+            return block
+        places, frame = [j for j, _ in self.used], isinstance(block, pd.DataFrame)
+        if len(places) < len(self.columns):
+            block = block.iloc[:, places] if frame else block[:, places]
+        types = list(block.dtypes) if frame else [block.dtype] * len(places)
+        plain = [
+            isinstance(own, np.dtype) and own.kind in "fiub" and not column.levels
+            for own, column in zip(types, self.features, strict=True)
+        ]
+        if all(plain):
+            return np.asarray(block, np.float32 if set(types) == {np.dtype("f4")} else np.float64)
+        features = np.empty(block.shape, order="F")
+        for f, column in enumerate(self.features):
+            features[:, f] = column.read(cells_of(block, f).rename(column.name))
         return features
 
-    def numbers(self, features: np.ndarray) -> np.ndarray:
-        """Turn (n, features) points into (n, columns) numbers, NaN for a column that has none."""
-        usual = [c.usual if isinstance(c.usual, float) else np.nan for c in self.columns]
-        numbers = np.tile(usual, (len(features), 1))
-        for j, column, span in self.used:
-            if not column.levels:
-                numbers[:, j] = column.decode(features.T[span])
-        return numbers
+    def unwarped(self) -> Schema:
+        """Keep every column in the data's own units."""
+        plain = {"kind": Kind.MEASUREMENT, "reason": "numbers, which a radius keeps in their units"}
+        return Schema(
+            tuple(replace(c, **plain) if c.kind == Kind.SKEWED else c for c in self.columns)
+        )  # type: ignore[arg-type]
+
+    def left_out(self) -> str:
+        """Name the columns that vary, but that the audit does not use. Or return ""."""
+        kinds = (Kind.IDENTIFIER, Kind.DATE, Kind.NEARLY_EMPTY)
+        named = [
+            f"{c.name!r} ({c.kind})" for c in self.columns if c.kind in kinds and c.reason != ASKED
+        ]
+        more = f" and {len(named) - 10} more" * (len(named) > 10)
+        return f"Left out of the clustering: {', '.join(named[:10])}{more}." * bool(named)
+
+    def table(self) -> pd.DataFrame:
+        """Return a row for each column: its kind, the reason, and whether it was used."""
+        rows = [(column.kind.value, column.reason, column.used) for column in self.columns]
+        return pd.DataFrame(rows, pd.Index(self.names, name="column"), ["kind", "reason", "used"])
 
 
 def cells_of(block: Any, j: int) -> pd.Series:
@@ -192,5 +183,5 @@ def cells_of(block: Any, j: int) -> pd.Series:
 
 
 def gaps_of(cells: pd.Series) -> np.ndarray:
-    """Tell which cells are missing, however that is written."""
+    """Tell which cells are missing."""
     return cells.isna().to_numpy() if is_numeric(cells) else as_text(cells)[0] < 0

@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import asdict
-from functools import partial
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import Tags, check_random_state, estimator_html_repr
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClusterMixin
+from sklearn.utils import estimator_html_repr
 
-from flatdist.columns.audit import audit
-from flatdist.columns.schema import Schema
+from flatdist.columns.codes import MissingCodes
 from flatdist.errors import FlatdistError
-from flatdist.estimators.inputs import is_lazy, n_columns, unwrap
-from flatdist.execution.coordinator import cluster
-from flatdist.execution.scheduler import computing, locally
-from flatdist.execution.stability import stability
+from flatdist.estimators.fitted import RowEstimator, labels, seed_of
+from flatdist.estimators.inputs import is_lazy, unwrap
+from flatdist.execution.scheduler import locally
 from flatdist.execution.table import Table, is_instance
 from flatdist.model import mend
-from flatdist.model.align import Aligned
+from flatdist.model.drift import drift_warning
 from flatdist.model.model import Model
 from flatdist.model.profiles import Profiles
 from flatdist.model.settings import Settings
 from flatdist.storage.model_file import Saved, load_model, save_model
 
+if TYPE_CHECKING:
+    from zarr.abc.store import Store
 
-class FlatClustering(ClusterMixin, BaseEstimator):
+    from flatdist.estimators.types import ByRow, TableLike
+    from flatdist.execution.coordinator import Run
+
+
+class FlatClustering(ClusterMixin, RowEstimator):
     """Cluster rows with missing values, or flats, without being told how many clusters there are.
 
     Parameters
@@ -41,7 +44,7 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         The paper's threshold for a close pair, in the data's own units. Without it, each flat
         keeps its nearest partners, and columns are scaled.
     tau : int, optional
-        Midpoints to collect in a round: 30,000 unless given.
+        Midpoints to collect in a round. Unless given, it grows until the answer stops changing.
     min_cluster_size : int or float, optional
         Rows, or below 1 a share of them. By default a twentieth of the rows, from 2 to 15.
     stage : "dbscan" or "deli"
@@ -49,9 +52,16 @@ class FlatClustering(ClusterMixin, BaseEstimator):
     store : path, URL or Zarr store, optional
         Keeps the midpoints and labels. The same fit resumes from it.
     random_state : int
-        The same seed gives the same labels on any scheduler and any number of workers.
+        Chooses the rows that are searched. The same seed gives the same labels on any scheduler
+        and any number of workers.
     kinds : dict, optional
         Overrides the column audit, such as ``{"zip": "category", "notes": "ignored"}``.
+    column_weights : dict, optional
+        How many times a column counts, such as ``{"income": 2}``.
+    missing : list or dict, optional
+        Codes for a missing value: in every column, or by column, such as ``{"age": [999]}``.
+    previous : FlatClustering, optional
+        A fitted model. Clusters that match its clusters keep their numbers.
 
     Attributes
     ----------
@@ -61,8 +71,18 @@ class FlatClustering(ClusterMixin, BaseEstimator):
     confidence_ : (n,) float32
         The probability that each label is right, and 0 for labels below 0.
     n_clusters_ : int
+        1 means that there is no evidence of groups.
+    structure_ : "separated", "overlapping", "none" or "given"
+        Whether valleys part the clusters, they only fit better than one group does, there is one
+        cluster, or `n_clusters` set their number.
+    classes_ : (n_clusters_,) int64
+        The labels, in the order of `cluster_centers_` and of the columns of `predict_proba`.
     cluster_centers_ : (n_clusters_, d) float64
         In the data's own units, and NaN for columns that are not numbers.
+    columns_ : DataFrame
+        Each column's kind, the reason, and whether it was used.
+    new_clusters_, gone_clusters_ : int64 arrays
+        With `previous`, the labels that only this model has, and that only that one has.
 
     Examples
     --------
@@ -80,9 +100,12 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         tau: int | None = None,
         min_cluster_size: float | None = None,
         stage: str = "dbscan",
-        store: Any = None,
-        random_state: Any = 0,
+        store: str | PurePath | Store | None = None,
+        random_state: int | np.random.RandomState | None = 0,
         kinds: dict[Any, str] | None = None,
+        column_weights: dict[Any, float] | None = None,
+        missing: Sequence[Hashable] | Mapping[Any, Sequence[Hashable]] | None = None,
+        previous: FlatClustering | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.radius = radius
@@ -92,54 +115,126 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         self.store = store
         self.random_state = random_state
         self.kinds = kinds
+        self.column_weights = column_weights
+        self.missing = missing
+        self.previous = previous
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    def __sklearn_clone__(self) -> FlatClustering:
+        """Keep `previous` fitted, which an ordinary clone would not."""
+        twin = super().__sklearn_clone__()
+        twin.previous = self.previous
+        return twin
 
-    def fit(self, X: Any, y: Any = None) -> FlatClustering:
-        """Cluster an array, DataFrame, Dask array or frame, Zarr array, xarray or `Flats`."""
-        seed = self.random_state
-        if seed is None or isinstance(seed, np.random.RandomState):
-            seed = check_random_state(seed).randint(2**31)
-        settings = Settings(
-            self.n_clusters, self.radius, self.tau, self.min_cluster_size, self.stage, seed
-        )
-        data = unwrap(X)
-        describe = _coordinates if data.ndim == 3 else partial(audit, kinds=self.kinds)
-        row_shape = data.shape[1:] if data.ndim == 3 else (n_columns(data),)
-        run = cluster(Table.of(data), row_shape, settings, self.store, describe)
-        self._adopt(run.model, settings, named=hasattr(data, "columns"))
-        self._clusters: Any = (run.sample, run.sizes, run.n_rows)  # until `summary` needs them
+    def fit(
+        self, X: TableLike, y: object = None, sample_weight: ByRow | None = None
+    ) -> FlatClustering:
+        """Cluster the rows of X.
+
+        Parameters
+        ----------
+        X : (n, d) array, pandas or Polars frame, Dask array or frame, Zarr array, xarray or Flats
+            A warning names the columns that the audit leaves out as identifiers, dates or empty.
+        y : ignored
+        sample_weight : (n,) array, optional
+            Shapes the fit, the shares and the profiles. Only the ratios of the weights count.
+
+        Returns
+        -------
+        self
+        """
+        choices = (self.n_clusters, self.radius, self.tau, self.min_cluster_size, self.stage)
+        settings = Settings(*choices, seed_of(self.random_state), self.column_weights)
+        if not isinstance(self.previous, FlatClustering | None):
+            raise FlatdistError(
+                "previous must be a fitted FlatClustering. FlatClustering.load reads one."
+            )
+        run = self._cluster(X, sample_weight, settings, self.store, self.previous)
+        self._summary = self._evidence = None
         with locally():
             predictions = run.predictions.to_array(np.float32, (2,))
         self.labels_, self.confidence_ = (
             predictions[:, 0].astype(np.int64),
             predictions[:, 1].copy(),
         )
+        self._run: Run | None = replace(
+            run, predictions=Table((), ())
+        )  # which would hold the store
+        if self.previous is not None:
+            self.new_clusters_ = np.setdiff1d(self.classes_, self.previous.classes_)
+            self.gone_clusters_ = np.setdiff1d(self.previous.classes_, self.classes_)
+        if note := run.model.schema.left_out():
+            warnings.warn(f"{note} See columns_, and overrule it with kinds.", stacklevel=2)
         return self
 
     def _adopt(self, model: Model, settings: Settings, named: bool) -> None:
-        self._model, self._settings = model, settings
-        self.n_clusters_, self.n_features_in_ = model.n_clusters, len(model.schema.columns)
-        self.cluster_centers_ = model.schema.numbers(model.centres)
-        self.__dict__.pop("feature_names_in_", None)
-        if named:
-            self.feature_names_in_ = np.array(model.schema.names, object)
+        super()._adopt(model, settings, named)
+        self.n_clusters_, self.structure_ = model.n_clusters, model.structure
+        self.classes_, self.cluster_centers_ = model.classes, model.centres
 
-    @property
-    def classes_(self) -> np.ndarray:
-        """The label of each column of `predict_proba`, which dask-ml's wrappers ask for."""
-        return np.arange(self.n_clusters_)
+    def predict(self, X: TableLike) -> ByRow:
+        """Label new rows from their observed values.
 
-    def predict(self, X: Any) -> Any:
-        """Label new rows from their observed values. Lazy input gives a Dask array."""
-        return self._by_row(X, _labels)
+        Parameters
+        ----------
+        X : table
+            A frame's columns match by name. If its rows are in memory and no longer look like the
+            fitted ones, a warning says how.
 
-    def predict_proba(self, X: Any) -> Any:
-        """Return the (n, n_clusters_) probabilities of the clusters."""
+        Returns
+        -------
+        (n,) int64, a Dask array if X is lazy
+        """
+        found, data = self._by_row(X, labels), unwrap(X)
+        if not is_lazy(data):
+            with warnings.catch_warnings(action="ignore"):  # of absent columns, as just now
+                note = self._aligned(data, drift_warning)(data)
+            if note:
+                warnings.warn(note, stacklevel=2)
+        return found
+
+    def predict_proba(self, X: TableLike) -> ByRow:
+        """Give the probability of each cluster.
+
+        Parameters
+        ----------
+        X : table
+
+        Returns
+        -------
+        (n, n_clusters_) float64, in the order of `classes_`, a Dask array if X is lazy
+        """
         return self._by_row(X, _probabilities)
+
+    def score_samples(self, X: TableLike) -> ByRow:
+        """Give the log-density of each row's observed values, in the data's own units.
+
+        Parameters
+        ----------
+        X : table
+
+        Returns
+        -------
+        (n,) float64, a Dask array if X is lazy
+        """
+        return self._by_row(X, _log_density)
+
+    def score(self, X: TableLike, y: object = None, sample_weight: ByRow | None = None) -> float:
+        """Give the mean of `score_samples`, which cross-validation and grid search compare.
+
+        Parameters
+        ----------
+        X : table
+        y : ignored
+        sample_weight : (n,) array, optional
+
+        Returns
+        -------
+        float, the higher the better
+        """
+        densities = self.score_samples(X)
+        if sample_weight is None:
+            return float(densities.mean())
+        return float(np.average(np.asarray(densities), weights=np.asarray(sample_weight)))
 
     def mend(self, X: Any, return_std: bool = False) -> Any:
         """Fill the gaps of X, in the same container. Observed values stay bit for bit.
@@ -158,41 +253,34 @@ class FlatClustering(ClusterMixin, BaseEstimator):
             ]
         return tuple(results) if return_std else results[0]
 
-    def _by_row(self, X: Any, function: Callable[[Any, Model], Any], cellwise: bool = False) -> Any:
-        check_is_fitted(self)
-        data = unwrap(X, ordered=not cellwise)
-        by_name = hasattr(self, "feature_names_in_") and hasattr(data, "columns")
-        if not by_name and n_columns(data) != self.n_features_in_:
-            raise FlatdistError(
-                f"X has {n_columns(data)} features, but FlatClustering is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        if data.ndim == 3 and not self._model.general:
-            raise FlatdistError("This model was fitted to rows with gaps. Give it such rows.")
-        apply = Aligned.to(self._model, data.columns if by_name else None, function, cellwise)
-        if is_instance(data, "dask.dataframe", "DataFrame"):
-            return data.map_partitions(apply, meta=apply(data._meta), enforce_metadata=False)
-        if not is_lazy(data):
-            with locally(), computing():
-                return Table.of(data).map(function.__name__.strip("_"), apply).collect()
-        import dask.array as da
+    def evidence(self) -> pd.DataFrame:
+        """Compare the numbers of clusters. It is computed at the first call.
 
-        array = (data if isinstance(data, da.Array) else da.from_zarr(data)).rechunk({1: -1})
-        meta = apply(np.empty((0, array.shape[1]), array.dtype))
-        chunks = (array.chunks[0], *meta.shape[1:])
-        dropped = [1] * (meta.ndim == 1)
-        return array.map_blocks(
-            apply, meta=meta, dtype=meta.dtype, chunks=chunks, drop_axis=dropped
-        )
+        Returns
+        -------
+        DataFrame indexed by n_clusters
+            Each row is about the fit that `n_clusters` would give. `stability` is the adjusted
+            Rand index between fits to two halves of the rows, and `held_out_log_likelihood` is the
+            mean for a row of the other half. `separation` is the distance between the two closest
+            clusters, in standard deviations. A lower `bic` is better. `smallest_share` is that of
+            the smallest cluster, and `suggested` is true in one row.
+        """
+        self._fitted()
+        if self._evidence is None:
+            if self._run is None:
+                raise FlatdistError(
+                    "This model was saved without its evidence, by flatdist 0.1. Fit it again."
+                )
+            self._evidence = self._run.evidence.table
+        return self._evidence.copy()
 
     def summary(self) -> pd.DataFrame:
         """Return a row for each cluster: size, stability over resamples, and what is typical."""
-        check_is_fitted(self)
-        if not isinstance(self._clusters, pd.DataFrame):
-            sample, sizes, n_rows = self._clusters
-            profiles = Profiles(self._model, sample)
-            self._clusters = profiles.table(sizes, n_rows, stability(profiles, self._settings))
-        return self._clusters.copy()
+        model = self._fitted()
+        if self._summary is None:
+            assert self._run is not None
+            self._summary = Profiles(model, self._run.tally).table(self._run.evidence.stability)
+        return self._summary.copy()
 
     def _repr_html_(self) -> str:
         if not hasattr(self, "n_clusters_"):
@@ -207,28 +295,57 @@ class FlatClustering(ClusterMixin, BaseEstimator):
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def save(self, path: str | PurePath) -> None:
-        """Write the model and its summary to a file that holds no pickle and no rows."""
-        clusters, notes = self.summary(), {"named": hasattr(self, "feature_names_in_")}
-        save_model(path, Saved(self._model, self._settings, clusters, notes))
+        """Write the model, its summary and its evidence to a file that holds no pickle.
+
+        Parameters
+        ----------
+        path : file, folder or URL
+        """
+        clusters, evidence = (
+            self.summary(),
+            self._evidence if self._run is None else self.evidence(),
+        )
+        notes = {
+            "named": hasattr(self, "feature_names_in_"),
+            "kinds": self.kinds and {str(name): str(kind) for name, kind in self.kinds.items()},
+            "missing": self._codes.spelt(),
+        }
+        save_model(path, Saved(self._model, self._settings, clusters, evidence, notes))
 
     @classmethod
     def load(cls, path: str | PurePath) -> FlatClustering:
-        """Read a saved model, or the one in a run's folder."""
-        model, settings, clusters, notes = load_model(path)
-        arguments = asdict(settings)
-        estimator = cls(random_state=arguments.pop("seed"), **arguments)
+        """Read a saved model.
+
+        Parameters
+        ----------
+        path : file, URL, or the folder of a run
+
+        Returns
+        -------
+        FlatClustering, fitted, without `labels_` and `confidence_`
+        """
+        model, settings, clusters, evidence, notes = load_model(path)
+        arguments, names = asdict(settings), model.schema.names
+        everywhere, own = MissingCodes.from_spelt(notes.get("missing", []), names)
+        missing = (
+            {n: codes for n in names if (codes := everywhere + own.get(n, []))}
+            if own
+            else everywhere or None
+        )
+        estimator = cls(
+            random_state=arguments.pop("seed"),
+            kinds=notes.get("kinds"),
+            missing=missing,
+            **arguments,
+        )
         estimator._adopt(model, settings, notes["named"])
-        estimator._clusters = clusters
+        estimator._run, estimator._summary, estimator._evidence = None, clusters, evidence
         return estimator
-
-
-def _coordinates(flats: np.ndarray) -> Schema:
-    return Schema.plain(flats.shape[-1])
-
-
-def _labels(block: Any, model: Model) -> np.ndarray:
-    return model.assign(block)[0].astype(np.int64)
 
 
 def _probabilities(block: Any, model: Model) -> np.ndarray:
     return model.probabilities(block)
+
+
+def _log_density(block: Any, model: Model) -> np.ndarray:
+    return model.log_density(block)

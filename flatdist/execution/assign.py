@@ -10,8 +10,8 @@ from flatdist.errors import BadCell
 from flatdist.execution.scheduler import compute_watched
 from flatdist.execution.table import Table, constant, reduce, task
 from flatdist.execution.workspace import Progress
-from flatdist.model.model import UNDECIDED, Model
-from flatdist.model.tally import Tally, merge_tallies
+from flatdist.model.model import OUTLIER, UNDECIDED, Model
+from flatdist.model.tally import Tally, merge_tallies, quotas_for
 from flatdist.storage.records import Records
 
 
@@ -20,9 +20,9 @@ class Pass:
     tally: Tally
     records: Records
 
-    def predictions(self, table: Table, names: np.ndarray) -> Table:
+    def predictions(self, table: Table, label_map: np.ndarray) -> Table:
         """Read back (n, 2) blocks of label and confidence, with the clusters renamed."""
-        labels = np.array([UNDECIDED, -1, *names], np.float32)
+        labels = constant(np.array([UNDECIDED, OUTLIER, *label_map], np.float32))
         blocks = (
             task("read-labels", _renamed, self.records, f"block-{b}", labels)
             for b in range(len(table.blocks))
@@ -30,14 +30,23 @@ class Pass:
         return replace(table, blocks=tuple(blocks))
 
 
-def assign(table: Table, model: Model, most: int, records: Records, progress: Progress) -> Pass:
-    """Label all rows, and set aside a sample of at `most` so many that no cluster explains."""
-    shared = constant(model)
+def assign(
+    table: Table,
+    weights: Table | None,
+    model: Model,
+    most: int,
+    records: Records,
+    progress: Progress,
+) -> Pass:
+    """Label all rows, and keep a sample of each cluster and of up to `most` outliers."""
+    quotas = quotas_for(model, most)
+    shared = constant((replace(model, label_map=np.arange(len(model.label_map))), quotas))
+    own = [None] * len(table.blocks) if weights is None else weights.blocks
     tallies = [
-        task("assign", _assign_block, block, int(start), shared, most, records, f"block-{b}")
+        task("assign", _assign_block, block, own[b], int(start), shared, records, f"block-{b}")
         for b, (block, start) in enumerate(zip(table.blocks, table.starts, strict=False))
     ]
-    merge = partial(_merge, most)
+    merge = partial(_merge, quotas)
     tallies = table.batched("assign", merge, tallies)
     total = reduce("tally", merge, tallies)
     tally = compute_watched(total, tallies, partial(progress, "labels"))
@@ -46,21 +55,26 @@ def assign(table: Table, model: Model, most: int, records: Records, progress: Pr
     return Pass(tally, records)
 
 
-def _merge(most: int, *tallies: Any) -> Tally | BadCell:
-    return next((t for t in tallies if isinstance(t, BadCell)), None) or merge_tallies(
-        most, *tallies
-    )
+def _merge(quotas: np.ndarray, *tallies: Any) -> Tally | BadCell:
+    bad = next((tally for tally in tallies if isinstance(tally, BadCell)), None)
+    return bad or merge_tallies(quotas, *tallies)
 
 
 def _assign_block(
-    block: Any, first_row: int, model: Model, most: int, records: Records, name: str
+    block: Any,
+    weights: np.ndarray | None,
+    first_row: int,
+    shared: tuple[Model, np.ndarray],
+    records: Records,
+    name: str,
 ) -> Tally | BadCell:
     """A bad cell is returned, so that the first is reported, and only once no task still writes."""
+    model, quotas = shared
     try:
         predictions = records.checkpoint(name, model.assign, block, first_row)
     except BadCell as error:
         return error
-    return Tally.of(block, first_row, predictions, model, most)
+    return Tally.of(block, weights, first_row, predictions, quotas)
 
 
 def _renamed(records: Records, name: str, labels: np.ndarray) -> np.ndarray:

@@ -1,44 +1,58 @@
 """The paper's Algorithm 2: find clusters in a sample, peel them off, and recurse on the rest."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from flatdist.columns.audit import audit
 from flatdist.columns.schema import Schema
-from flatdist.execution.assign import assign
-from flatdist.execution.rounds import Rounds
+from flatdist.execution import segments
+from flatdist.execution.assign import Pass, assign
+from flatdist.execution.evidence import Evidence
+from flatdist.execution.rounds import Found, Rounds, polished
 from flatdist.execution.scheduler import computing
 from flatdist.execution.table import Table
 from flatdist.execution.workspace import Progress, holding, open_records, quiet
+from flatdist.hierarchy import count
+from flatdist.hierarchy.segments import Fit
 from flatdist.mixture.mixture import Mixture
+from flatdist.model import naming
 from flatdist.model.model import Model
-from flatdist.model.naming import completed, named
-from flatdist.model.pool import Pool, pool_size, thinned
+from flatdist.model.pool import Pool, pool_size, surveyed
 from flatdist.model.settings import Settings
+from flatdist.model.tally import Tally
+from flatdist.storage import migrations
+from flatdist.storage.model_file import pack_model, unpack_model
+from flatdist.storage.records import Records
 
+#: A cluster with more than this share of the rows crowds the others out of a sample.
+MAJOR = 2 / 3
 #: Most rounds on the rows that a full pass leaves unexplained.
 MAX_RARE_ROUNDS = 8
+
+
+class Previous(NamedTuple):
+    """An earlier model, whose labels carry over."""
+
+    model: Model
+    #: Labels a block of the new table.
+    predict: Callable[[Any], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Run:
     model: Model
-    #: Rows in each cluster, by label.
-    sizes: np.ndarray
-    n_outliers: int
-    n_undecided: int
-    #: A random sample of the table's rows, as they were read, and their numbers.
-    sample: Any
-    sample_rows: np.ndarray
+    #: By `model.classes`, with a sample of each label's rows.
+    tally: Tally
     #: (n, 2) blocks of each row's label and confidence, read from the store.
     predictions: Table
-
-    @property
-    def n_rows(self) -> int:
-        return self.predictions.n_rows
+    #: A random sample of the table's rows, as they were read, and their weights.
+    sample: Any
+    weights: np.ndarray | None
+    evidence: Evidence
 
 
 def cluster(
@@ -48,61 +62,182 @@ def cluster(
     store: Any = None,
     describe: Callable[[Any], Schema] = audit,
     progress: Progress = quiet,
+    weights: Table | None = None,
+    previous: Previous | None = None,
 ) -> Run:
-    """Cluster a table, which is read at most three times: to sample it, and twice to label it."""
+    """Cluster a table. It is read to sample it, again if τ outgrows that, and twice at most to
+    label it. `weights` has a block of numbers for each of its blocks."""
     settings.check(table.n_rows)
-    min_rows, size = settings.min_rows(table.n_rows), pool_size(row_shape, settings)
     with computing():
-        records, table = open_records(store), table.placed()
+        records, rows = open_records(store), _Source(table.placed(), weights, settings.seed)
         progress("survey", 0, 1)
-        numbers, sample, checksum = table.sample(size, settings.seed, checked=store is not None)
-        schema = describe(thinned(sample))
-        size = min(size, pool_size((schema.n_features,), settings))  # categories widen a table
-        numbers, sample = thinned(numbers, size), thinned(sample, size)
-        pool = Pool.of(sample, table.n_rows, schema, settings)
-        job = {"data": checksum, "settings": asdict(settings), "columns": schema.signature}
+        size = pool_size(row_shape, settings)
+        sample, own_weights, checksums = rows.sample(size, checked=store is not None)
+        schema = describe(surveyed(sample))
+        schema = schema if settings.radius is None else schema.unwarped()
+        pool = Pool.of(sample, own_weights, table.n_rows, schema, settings)
+        chosen = {
+            name: own for name, own in asdict(settings).items() if own or name != "column_weights"
+        }
+        job = {**checksums, "settings": chosen, "columns": schema.signature}
 
-        with holding(records, None if store is None else job, progress) as progress:
-            rounds = Rounds(settings, records, progress)
-            model = pool.model(_peel(pool, rounds), settings)
-            labelled = assign(table, model, size, records / "labels-1", progress)
-
-            unexplained = pool.refilled(labelled.tally.unexplained, labelled.tally.n_outliers)
-            rare = _find_rare(unexplained, model, rounds, min_rows)
-            if (final := completed(model, rare, pool, settings)) is not model:
-                model = final
-                labelled = assign(table, model, 0, records / "labels-2", progress)
-
-            model, tally = named(model, labelled.tally, settings, min_rows)
+        with holding(
+            records, None if store is None else migrations.job_for(records, job), progress
+        ) as progress:
+            model, labelled = _Fitting(rows, pool, records, Rounds(records, progress)).run()
+            model = naming.named(model, labelled.tally, settings, settings.min_rows(table.n_rows))
+            if previous is not None:
+                before = previous.predict(labelled.tally.kept.block)
+                model = naming.carried_over(
+                    model, labelled.tally, before, previous.model.next_label
+                )
             progress("clusters", model.n_clusters, model.n_clusters)
-    predictions = labelled.predictions(table, model.names)
-    counts = (tally.sizes, tally.n_outliers, tally.n_undecided)
-    return Run(model, *counts, sample, numbers, predictions)
+    tally, predictions = (
+        naming.relabelled(labelled.tally, model),
+        labelled.predictions(table, model.label_map),
+    )
+    return Run(model, tally, predictions, sample, own_weights, Evidence(model, pool))
 
 
-def _peel(pool: Pool, rounds: Rounds) -> Mixture:
-    """A cluster with more than half of the rows crowds the others out of a sample: take it out."""
-    settings, peeled = rounds.settings, Mixture.of([], [])
-    while True:
-        found = rounds.find(pool)
-        rounds.progress("clusters", peeled.n_clusters + found.n_clusters, 0)
-        major = found.sizes > pool.population / 2
-        if found.n_clusters < 2 or not major.any() or len(pool) <= pool.round_size(settings):
-            return peeled + found
-        rest = pool.within(found, ~major)
-        if len(rest) < 2:
-            return peeled + found
-        peeled, pool = peeled + found.only(major), rest
+class _Source(NamedTuple):
+    table: Table
+    weights: Table | None
+    seed: int
+
+    def sample(
+        self, size: int, checked: bool = False
+    ) -> tuple[Any, np.ndarray | None, dict[str, int | None]]:
+        """Return random rows, their weights, and checksums of all rows and all weights."""
+        _, block, checksum = self.table.sample(size, self.seed, checked)
+        _, weights, weighed = (
+            self.weights.sample(size, self.seed, checked) if self.weights else (None,) * 3
+        )
+        return block, weights, {"data": checksum, "weights": weighed}
 
 
-def _find_rare(pool: Pool, model: Model, rounds: Rounds, min_rows: int) -> Mixture:
-    """Search the rows that no cluster explains until no dense group is left in them."""
-    rare = Mixture.of([], [])
-    for _ in range(MAX_RARE_ROUNDS):
-        if pool.population < min_rows or len(pool) < 2 or not model.n_clusters:
-            break
-        found, pool = pool.take_apart(rounds.find(pool), model, min_rows)
-        if not found.n_clusters:
-            break
-        rare += found
-    return rare
+@dataclass
+class _Fitting:
+    """The steps of a run. Each pass's model is stored first, so that a run resumes from there."""
+
+    rows: _Source
+    pool: Pool
+    records: Records
+    rounds: Rounds
+    #: The largest pool so far.
+    grown: Pool = field(init=False)
+
+    def run(self) -> tuple[Model, Pass]:
+        if (stored := migrations.finished_pass(self.records)) is not None:
+            return self._from_format_1(stored)
+        first, labelled = self._pass(1, self._search)
+        packed = (self.records / "pass-2").checkpoint(
+            "model", self._complete, first, labelled.tally
+        )
+        return self._pass(2, lambda: unpack_model(packed)) if packed.size else (first, labelled)
+
+    def _pass(self, number: int, fit: Callable[[], Model]) -> tuple[Model, Pass]:
+        records = self.records / f"pass-{number}"
+        model = unpack_model(records.checkpoint("model", lambda: pack_model(fit())))
+        return model, self._assign(model, records)
+
+    def _assign(self, model: Model, records: Records) -> Pass:
+        most = pool_size((len(model.schema.columns),), self.pool.settings)
+        return assign(
+            self.rows.table, self.rows.weights, model, most, records, self.rounds.progress
+        )
+
+    def _from_format_1(self, records: Records) -> tuple[Model, Pass]:
+        """Keep the labels that the store holds, and fit a model to them."""
+        labels = migrations.stored_labels(records, self.rows.table.lengths)
+        numbers, block, _ = self.rows.table.sample(len(self.pool), self.rows.seed)
+        model = self.pool.model_of_labels(block, labels[numbers], int(labels.max()) + 1)
+        return model, self._assign(model, records)
+
+    def _enlarge(self, size: int) -> Pool:
+        if size > len(self.grown):
+            block, weights, _ = self.rows.sample(size)
+            self.grown = self.pool.refilled(block, weights, self.rows.table.n_rows)
+        return self.grown
+
+    @cached_property
+    def _found(self) -> Found:
+        self.grown = self.pool
+        return self.rounds.find(self.pool, self._enlarge)[0]
+
+    def _search(self) -> Model:
+        """Find separated clusters, or else overlapping ones, and fit them to all of the pool."""
+        found, pool = self._found, self.grown
+        if found.mixture is None:
+            return pool.model_of_nothing()
+        if pool.settings.n_clusters is None and (fit := segments.overlapping(found)) is not None:
+            return self._model_of(fit, "overlapping")
+        mixture = pool.large_enough(self._peel(found.mixture, pool))
+        return pool.model(polished(mixture, pool, pool.family), "separated")
+
+    def _model_of(self, fit: Fit, structure: str) -> Model:
+        assert self._found.cell is not None
+        mixture = polished(self._found.cell.lift(fit.mixture), self.grown, fit.family)
+        return self.grown.model(mixture, structure)
+
+    def _peel(self, found: Mixture, pool: Pool) -> Mixture:
+        """Take out a cluster that holds most of the rows, and search the rest afresh."""
+        major = int(found.cluster_sizes.argmax())
+        if found.n_clusters < 2 or found.cluster_sizes[major] < MAJOR * pool.population:
+            return found
+        rest = pool.without(found, major) if len(pool) > pool.first_size else pool[:0]
+        if len(rest) < 2 or (others := self.rounds.find(rest)[0].mixture) is None:
+            return found
+        return Mixture.join(found.of_cluster(major), self._peel(others, rest))
+
+    def _complete(self, model: Model, tally: Tally) -> np.ndarray:
+        """Add the rare clusters, and meet a given number. Return the packed model, if it changed.
+
+        With a radius nothing is split or joined, and `naming.named` drops any surplus.
+        """
+        settings, rare = self.pool.settings, self._find_rare(model, tally)
+        k = settings.n_clusters if settings.radius is None else None
+        if k is None and not rare:
+            return np.empty(0, np.uint8)
+        n_rare = sum(part.n_clusters for part in rare)
+        if (
+            k is not None
+            and k != model.n_clusters + n_rare
+            and (fit := self._fit_of(k, n_rare, model))
+        ):
+            model = self._model_of(fit, "given")
+        mixture = Mixture.join(model.mixture, *rare)
+        mixture = mixture if k is None else count.with_clusters(mixture, k)
+        structure = "given" if k else model.structure if model.n_clusters > 1 else "separated"
+        return pack_model(model.with_mixture(mixture, structure))
+
+    def _fit_of(self, k: int, n_rare: int, model: Model) -> Fit | None:
+        """Fit k clusters, less the rare ones, unless the first cell did not show all the others."""
+        _, cell, hierarchy = self._found
+        if cell is None or hierarchy is None:
+            return None
+        if k < model.n_clusters + n_rare and (
+            n_rare or model.n_clusters > hierarchy.mixture.n_clusters
+        ):
+            return None
+        return segments.best_fit(cell, hierarchy, min(k - n_rare, len(cell)))
+
+    def _find_rare(self, model: Model, tally: Tally) -> list[Mixture]:
+        """Search the rows that no cluster explains until no dense group is left in them."""
+        min_rows, rare = self.pool.settings.min_rows(self.rows.table.n_rows), []
+        if tally.n_outliers < max(2, min_rows) or not model.n_clusters:
+            return []
+        unexplained = tally.unexplained
+        pool = self.pool.refilled(unexplained.block, unexplained.weights, tally.n_outliers)
+        rounds = Rounds(self.records / "search-rare", self.rounds.progress)
+        for _ in range(MAX_RARE_ROUNDS):
+            if (
+                pool.population < min_rows
+                or len(pool) < 2
+                or (found := rounds.find(pool)[0].mixture) is None
+            ):
+                break
+            apart, pool = pool.take_apart(found, model, min_rows)
+            if not len(apart):
+                break
+            rare.append(apart)
+        return rare

@@ -1,113 +1,211 @@
-"""One round, the paper's Algorithm 1: midpoints into the store, then clusters of their density."""
+"""The τ loop: rounds of the search on ever more rows, until the answer stops changing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from flatdist.columns.blocks import join_rows
-from flatdist.density import stages
-from flatdist.density.epsilon import EpsilonNeighbourhood
-from flatdist.density.neighbourhood import Neighbourhood
-from flatdist.execution.collect import collect
-from flatdist.execution.density import cluster_by_density
-from flatdist.execution.scheduler import compute
-from flatdist.execution.table import Table, constant, task
+from flatdist.execution import search
+from flatdist.execution.scheduler import compute, compute_watched, locally
+from flatdist.execution.table import constant, reduce, task
 from flatdist.execution.workspace import Progress
-from flatdist.hierarchy.merge import consolidate
-from flatdist.mixture import em
-from flatdist.mixture.em import Sample
+from flatdist.hierarchy import cells
+from flatdist.hierarchy.agglomerate import Hierarchy
+from flatdist.hierarchy.cell import Cell
+from flatdist.mixture import polish
 from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.reduction import is_wide
+from flatdist.mixture.sample import Family, Sample
 from flatdist.model.pool import Pool
-from flatdist.model.settings import DEFAULT_TAU, Settings
-from flatdist.pairs import partners, slots, votes
+from flatdist.model.settings import DEFAULT_TAU
+from flatdist.pairs.partners import MAX_PARTNERS
+from flatdist.storage.mixtures import pack, unpack
 from flatdist.storage.records import Records
 
-#: Flats whose partners one task finds, for incomplete rows and for general flats.
-SLOT_ROWS, SLOT_FLATS = 1000, 125
-#: A round with fewer flats than this for each cluster is repeated with this many times the flats.
-FLATS_PER_CLUSTER, GROWTH = 70, 4
-#: At a given radius, a midpoint or a line is core with this many around it, itself included.
-MIN_NEIGHBOURS = 3
+#: A round with fewer flats than this for each cluster is repeated with more.
+FLATS_PER_CLUSTER = 40
+#: What a step up the ladder of sample sizes multiplies by.
+GROWTH = 4
+#: The answer has stopped changing once its number of clusters moves by less than this share.
+SETTLED = 0.03
+#: Rows in one task of EM or of labelling the sample.
+BLOCK_ROWS = 4096
+#: Steps of EM on the whole pool, once the clusters are known.
+POLISH_STEPS = 2
+
+
+class Found(NamedTuple):
+    """A round's answer, sized for the pool's population."""
+
+    mixture: Mixture | None
+    #: The search itself, if it was of one cell at every scale.
+    cell: Cell | None = None
+    hierarchy: Hierarchy | None = None
+
+    @property
+    def n_clusters(self) -> int:
+        return 0 if self.mixture is None else self.mixture.n_clusters
 
 
 @dataclass
 class Rounds:
-    """Numbers the rounds of a run, and keeps each one's answer in the store."""
+    """Numbers the rounds of a run, and keeps their midpoints in the store."""
 
-    settings: Settings
     records: Records
     progress: Progress
     n_done: int = 0
 
-    def find(self, pool: Pool) -> Mixture:
-        """Return the clusters in a fresh sample of the pool, sized for its population."""
-        size = pool.round_size(self.settings)
-        if self.settings.tau is not None or len(pool) <= 1.5 * size:
-            return self._round(pool, size)
-        if not partners.is_grainy(pool.draw(size, self.settings, 0).rows.flats):
-            found = self._round(pool, size)
-            if found.n_clusters * FLATS_PER_CLUSTER <= size:
-                return found
-        return self._round(pool, GROWTH * size)
+    def find(self, pool: Pool, enlarge: Callable[[int], Pool] | None = None) -> tuple[Found, Pool]:
+        """Search a pool. `enlarge` fetches one of more rows. Also returns the last pool."""
+        size, most = pool.first_size, pool.max_size if enlarge else min(len(pool), pool.max_size)
 
-    def _round(self, pool: Pool, size: int) -> Mixture:
+        def holding(n_rows: int) -> Pool:
+            return enlarge(min(most, 2 * n_rows)) if enlarge and n_rows > len(pool) else pool
+
+        found = self._round(pool, size, None)
+        while size < most and found.mixture is not None:
+            known = found.mixture
+            if found.n_clusters * FLATS_PER_CLUSTER > size:
+                size = min(
+                    most,
+                    max(
+                        found.n_clusters * FLATS_PER_CLUSTER * 5 // 4,
+                        min(GROWTH * size, cells.MAX_CELL_ROWS),
+                    ),
+                )
+            elif cells.hides_clusters(pool.sample.rows[: cells.MAX_CELL_ROWS * 2], known):
+                resolved = False
+                while size < most and not resolved:  # a single cell shows if a round is worth it
+                    size = min(most, GROWTH * size)
+                    pool = holding(size)
+                    resolved = self._resolves(pool.draw(size), pool)
+                if not resolved:
+                    break
+                known = None
+            else:
+                break
+            pool = holding(size)
+            before, found = found, self._round(pool, size, known)
+            if abs(found.n_clusters - before.n_clusters) <= SETTLED * before.n_clusters:
+                break
+        return found, pool
+
+    def _next(self) -> Records:
         self.n_done += 1
-        records = self.records / f"round-{self.n_done}"
-        packed = records.checkpoint("clusters", self._search, pool, size, records)
-        return Mixture.from_array(packed, pool.sample.rows.n_columns)
+        return self.records / f"search-{self.n_done}"
 
-    def _search(self, pool: Pool, size: int, records: Records) -> np.ndarray:
-        sample = pool.draw(size, self.settings, self.n_done)
-        if self.settings.radius is None:
-            found = self._at_every_scale(sample, records)
-        else:
-            found = self._at_radius(sample, self.settings.radius / pool.scaling.scale[0], records)
-        return found.scaled(pool.population / len(sample)).to_array()
+    def cell(self, sample: Sample, stage: str) -> Found:
+        """Search a sample as one cell."""
+        report = partial(self.progress, "midpoints")
+        cell, hierarchy = search.at_every_scale(sample, stage, self._next(), report)
+        return Found(cell.lift(hierarchy.mixture), cell, hierarchy)
 
-    def _at_every_scale(self, sample: Sample, records: Records) -> Mixture:
-        flats, n = constant(sample.rows.flats), len(sample)
-        step = SLOT_FLATS if sample.rows.round else SLOT_ROWS
-        spans = [range(start, min(n, start + step)) for start in range(0, n, step)]
-        tau = n * partners.count_partners(n)
-        self.progress("midpoints", 0, tau)
-        completed = [
-            task("find-midpoints", _complete_slot, records, f"slot-{s}", flats, span)
-            for s, span in enumerate(spans)
-        ]
-        joined = task("join", join_rows, *completed)
-        near = [task("neighbours", partners.nearest_points, joined, s.start, s.stop) for s in spans]
-        points, graph = compute([joined, task("join", join_rows, *near)])
-        self.progress("midpoints", tau, tau)
-        basins = stages.dense_basins(sample.rows.flats, points, graph, self.settings.stage)
-        return consolidate(sample, em.start(sample, points, basins), graph)
-
-    def _at_radius(self, sample: Sample, radius: float, records: Records) -> Mixture:
-        flats, n = sample.rows.flats, len(sample)
-        tau = self.settings.tau or DEFAULT_TAU
-        numbered = constant((np.arange(n), flats))
-        found = collect(numbered, flats.shape, radius, tau, records, self.progress)
-        pairs, _, midpoints = slots.Slot.of(found.table.collect())
-        points, midpoints = votes.complete_midpoints(flats, pairs, midpoints.astype(np.float32))
-        labels, paired = np.full(n, -1), np.unique(pairs)
-        if paired.size and self.settings.stage == "deli":
-            labels[paired] = _dense(*stages.flats_as_lines(flats[paired], points[paired], radius))
-        elif paired.size:
-            labels = votes.vote(
-                pairs, _dense(midpoints.astype(float), EpsilonNeighbourhood(radius)), n
+    def _round(self, pool: Pool, size: int, known: Mixture | None) -> Found:
+        sample, settings = pool.draw(size), pool.settings
+        if settings.radius is not None:
+            unit, tau = (
+                1 / pool.encoding.scale[0] if len(pool.encoding.scale) else 1.0,
+                settings.tau or DEFAULT_TAU,
             )
-        if labels.max() < 0:
-            return Mixture.of([], [])
-        members = sample[np.flatnonzero(labels >= 0)]
-        return em.refine(members, em.start(sample, points, labels), em.STEPS)[0]
+            found = Found(
+                search.at_radius(
+                    sample, unit, settings.radius, tau, settings.stage, self._next(), self.progress
+                )
+            )
+        elif len(sample) <= cells.MAX_CELL_ROWS or sample.rows.spherical:
+            found = self.cell(sample, settings.stage)
+        else:
+            found = Found(self._in_cells(sample, settings.stage, known))
+        if found.mixture is not None:
+            found = found._replace(mixture=found.mixture.scaled(pool.population / len(sample)))
+        self.progress("clusters", found.n_clusters, 0)
+        return found
+
+    def _resolves(self, sample: Sample, pool: Pool) -> bool:
+        """Tell whether one cell of a sample falls into many clusters, none of them large."""
+        if len(sample) > cells.MAX_CELL_ROWS:
+            sample = sample[self._first_cells(sample)[0]]
+        (mixture,) = self._search([sample], pool.settings.stage)
+        sizes = mixture.cluster_sizes
+        return bool(sizes[sizes < sizes.sum() / 25].sum() > sizes.sum() / 2)
+
+    def _first_cells(self, sample: Sample) -> list[np.ndarray]:
+        (pivots,) = compute(
+            [task("pivots", cells.pivots, sample[: cells.MAX_CELL_ROWS], len(sample))]
+        )
+        return cells.split_by_label(_nearest(sample, pivots), cells.MAX_CELL_ROWS)
+
+    def _in_cells(self, sample: Sample, stage: str, known: Mixture | None) -> Mixture:
+        """Search cell by cell, and again in cells that hold whole clusters, until that settles."""
+        shares = (
+            self._first_cells(sample)
+            if known is None
+            else cells.regroup(known, _nearest(sample, known))
+        )
+        for attempt in range(5):
+            mixture = Mixture.join(*self._search([sample[rows] for rows in shares], stage))
+            labels = _nearest(sample, mixture)
+            before, known = known, cells.counted(mixture, labels)
+            if attempt and abs(len(known) - len(before)) <= SETTLED * len(before):
+                break
+            shares = cells.regroup(mixture, labels)
+        return known
+
+    def _search(self, samples: list[Sample], stage: str) -> list[Mixture]:
+        records, tau = self._next(), MAX_PARTNERS * sum(map(len, samples))
+        parts = [
+            task("find-midpoints", _search_cell, sample, stage, records / f"cell-{c}")
+            for c, sample in enumerate(samples)
+            if len(sample) > 1
+        ]
+        joined = task("join", _listed, *parts)
+        return compute_watched(
+            joined, parts, lambda done, total: self.progress("midpoints", tau * done // total, tau)
+        )
 
 
-def _dense(items: Any, test: Neighbourhood) -> np.ndarray:
-    return cluster_by_density(Table.whole(items), test, MIN_NEIGHBOURS).labels.collect()
+def _listed(*mixtures: Mixture) -> list[Mixture]:
+    return list(mixtures)
 
 
-def _complete_slot(records: Records, name: str, flats: np.ndarray, some: range) -> np.ndarray:
-    """Store some flats' midpoints, and return the point on each flat that they suggest."""
-    slot = slots.Slot.of(records.checkpoint(name, slots.with_partners, flats, some))
-    positions = partners.mean_midpoints(slot.pairs - some.start, slot.points, len(some))
-    return partners.complete(flats[some.start : some.stop], positions)
+def _search_cell(sample: Sample, stage: str, records: Records) -> Mixture:
+    """Store a cell's answer, and then drop its midpoints, which would outgrow the table."""
+
+    def searched() -> np.ndarray:
+        with locally(threads=False):
+            cell, hierarchy = search.at_every_scale(
+                sample, stage, records / "pairs", lambda *_: None, 6
+            )
+        return pack(cell.lift(hierarchy.mixture))
+
+    mixture = unpack(records.checkpoint("mixture", searched))
+    (records / "pairs").clear()
+    return mixture
+
+
+def _nearest(sample: Sample, mixture: Mixture) -> np.ndarray:
+    shared, step = constant(mixture), 4 * BLOCK_ROWS
+    blocks = (sample.rows[start : start + step] for start in range(0, len(sample), step))
+    return join_rows(*compute(task("nearest", cells.nearest, rows, shared) for rows in blocks))
+
+
+def polished(mixture: Mixture, pool: Pool, family: Family | None) -> Mixture:
+    """Take steps of EM on a pool. Workers add up statistics, and only the mixture comes back."""
+    sample = pool.sample
+    family = None if is_wide(sample) else family  # its scale matrices were found in fewer columns
+    step = max(BLOCK_ROWS, 8 * len(mixture))
+    blocks = [constant(sample[start : start + step]) for start in range(0, len(sample), step)]
+    fitted = constant(mixture)
+    for _ in range(
+        POLISH_STEPS if family and len(mixture) * FLATS_PER_CLUSTER * 2 < len(sample) else 1
+    ):
+        parts = [
+            task("e-step", polish.on_block, b, fitted, family or Family.INDEPENDENT) for b in blocks
+        ]
+        fitted = task(
+            "m-step", polish.finish, reduce("add", polish.merge, parts), fitted, sample[:0], family
+        )
+    return compute([fitted])[0]

@@ -1,141 +1,143 @@
-"""Expectation–maximisation on what is known of each flat."""
+"""Expectation–maximisation on what is known of each flat.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+The objective is the weighted log-likelihood of the observed values, plus conjugate priors: each
+scale matrix leans on the pooled one, and each column's levels on their shares in the table.
+`statistics` works on any block of rows, `add` merges its results, and `m_step` finishes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from flatdist.mixture.component import Component, Scatter, fit, pool
-from flatdist.mixture.mixture import TAILS, Mixture, Weighed, fence_of
-from flatdist.mixture.rows import Conditional, Rows
+from flatdist.mixture.covariance import Moments, diagonals, factorise, shrunk
+from flatdist.mixture.factors import Factors
+from flatdist.mixture.levels import count_levels, fit_levels
+from flatdist.mixture.mixture import Mixture, Posterior
+from flatdist.mixture.rows import Rows
+from flatdist.mixture.sample import Family, Sample
 
-#: Each component's shape leans on the pooled shape as if that were this many rows, plus some for
-#: each column, plus a share of its own. More steadies small clusters; fewer lets clusters differ.
-PRIOR_ROWS, PRIOR_ROWS_PER_COLUMN, PRIOR_SHARE = 20.0, 0.5, 0.4
-#: In the pooled shape, no group counts as more than this many times the usual variance.
-MAX_POOLED = 4.0
-#: No column's noise falls below this share of the mean variance within clusters.
-FLOOR_SHARE = 0.005
-#: A row with a lower probability than this does not shape a component.
-MIN_SHARE = 0.02
-#: A component that keeps fewer rows than this is dropped.
-MIN_ROWS = 1.5
-#: EM stops once a step raises the log-density of the mean row by less than this.
-TOLERANCE = 0.003
-#: Steps that suffice when the clusters are already known.
-STEPS = 3
+#: ν during the search. Fewer degrees of freedom forgive outliers more, and blur clusters more.
+DOF = 10.0
+#: EM stops once a step changes the log-density of the mean row by less than this.
+TOLERANCE = 1e-3
+#: A component with a lower probability than this is not shaped by the row.
+NEGLIGIBLE = 0.01
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Rows to fit, and the least variance of each column, which its rounding sets."""
+class Statistics(NamedTuple):
+    """Expected sufficient statistics of K components, about their present centres."""
 
-    rows: Rows
-    floor: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, rows: np.ndarray) -> "Sample":
-        return Sample(self.rows[rows], self.floor)
+    sizes: np.ndarray  #: (K,), Σ responsibility
+    pulls: np.ndarray  #: (K,), the same times the t weights
+    sums: np.ndarray  #: see `factors.moments`
+    products: np.ndarray
+    counts: np.ndarray  #: (K, L + 1)
 
 
-def start(sample: Sample, points: np.ndarray, labels: np.ndarray) -> Mixture:
-    """Give each label from 0 up a component, from (n, d) completions of the flats."""
-    groups = [
-        np.asarray(points[labels == label].T, np.float32)
-        for label in np.unique(labels[labels >= 0])
-    ]
-    centres = [np.median(group, axis=1) for group in groups]
-    scatters = []
-    for group, centre in zip(groups, centres, strict=True):
-        offsets = group - centre[:, None]
-        squares = np.square(offsets).sum(axis=0)
-        # A far outlier among the members must not stretch the first shape over itself.
-        offsets *= np.sqrt(np.minimum(1, (9 * np.median(squares) + 1e-12) / (squares + 1e-12)))
-        scatters.append(Scatter(offsets, 0 * centre, group.shape[1]))
-    return Mixture.of(_shapes(sample, centres, scatters), np.arange(len(groups)))
+def statistics(
+    sample: Sample, mixture: Mixture, posterior: Posterior, family: Family
+) -> Statistics:
+    responsibilities = posterior.responsibilities
+    candidates = np.where(responsibilities > NEGLIGIBLE, posterior.candidates, np.int32(-1))
+    shares, dof = responsibilities * sample.weights, np.float32(mixture.dof)
+    pulls = shares * (dof + posterior.freedom) / (dof + posterior.distances)
+    full = family is Family.CORRELATED
+    sums, products = sample.rows.moments(candidates, shares, pulls, mixture.factors, full)
+    counts = np.zeros(mixture.levels.shape)
+    count_levels(sample.rows.codes, candidates, shares, counts)
+    places = candidates.ravel() + 1
+    sizes, pulled = (np.bincount(places, w.ravel(), len(mixture) + 1)[1:] for w in (shares, pulls))
+    return Statistics(sizes, pulled, sums, products, counts)
 
 
-def refine(
-    sample: Sample, mixture: Mixture, steps: int, tolerance: float = TOLERANCE
-) -> tuple[Mixture, Weighed]:
-    """Take up to `steps` steps of EM. Return the mixture and how it weighs the sample."""
-    weighed = mixture.weigh(sample.rows)
+def add(*parts: Statistics) -> Statistics:
+    return Statistics(*(sum(fields[1:], fields[0]) for fields in zip(*parts, strict=True)))
+
+
+def moments(totals: Statistics, mixture: Mixture) -> Moments:
+    """Centre the statistics on the new means."""
+    (first, second, seen, pulled), noise = totals.sums.astype(float), mixture.factors.noise
+    sizes = totals.sizes + 1e-9
+    if totals.products.size:
+        shifts = first / (totals.pulls[:, None] + 1e-9)
+        scatters = totals.products - first[:, :, None] * shifts[:, None]
+        diagonals(scatters)[:] += np.maximum(sizes[:, None] - seen, 0) * noise
+    else:  # the gaps tell nothing, so go straight to the moments of what is known
+        shifts = first / (pulled + 1e-3)
+        squares = np.maximum(second - first * shifts, 0) + 1e-3 * noise
+        scatters = squares / (seen + 1e-3) * sizes[:, None]
+    return Moments(sizes, mixture.factors.centres + shifts, scatters, totals.counts)
+
+
+def m_step(groups: Moments, sample: Sample, family: Family, dof: float = DOF) -> Mixture:
+    """Give each group a component, and each component a cluster. The sample's rows are not read."""
+    prior_rows = family.prior_rows(len(sample.floor))
+    matrices = shrunk(groups, prior_rows, sample.floor)
+    if sample.rows.spherical:
+        matrices[:] = matrices.mean(axis=1, keepdims=True)
+    shapes = factorise(matrices, np.minimum(groups.sizes + prior_rows, groups.sizes.sum()))
+    factors = Factors(groups.means.astype(np.float32), *shapes)
+    levels, clusters = fit_levels(groups.counts, sample.levels), np.arange(len(groups.sizes))
+    return Mixture(groups.sizes, factors, levels, clusters, dof, sample.column_weights)
+
+
+def improved(mixture: Mixture, totals: Statistics, sample: Sample, family: Family) -> Mixture:
+    """Take the M-step, and keep the components' clusters."""
+    stepped = m_step(moments(totals, mixture), sample, family, mixture.dof)
+    return replace(stepped, clusters=mixture.clusters)
+
+
+def start(sample: Sample, points: np.ndarray, labels: np.ndarray, family: Family) -> Mixture:
+    """Give each distinct label a component, from (n, d) completions of the rows' numbers."""
+    labels = np.unique(labels, return_inverse=True)[1].astype(np.int32)
+    members = np.asarray(labels == np.arange(labels.max() + 1)[:, None], np.float32)
+    sizes, d = members.sum(axis=1), points.shape[1]
+    means = members @ points / sizes[:, None]
+    spread = np.square(points - means[labels]).mean(axis=0) + sample.floor + 1e-6
+    counts = np.zeros((len(sizes), len(sample.levels.shares) + 1))
+    guess = Moments(sizes, means, np.outer(sizes, spread).reshape(len(sizes), d), counts)
+    mixture = m_step(guess, sample, Family.INDEPENDENT)
+    if family is Family.CORRELATED and not sample.rows.spherical:
+        sample = replace(sample, rows=Rows(np.ascontiguousarray(points), sample.rows.codes))
+    posterior = mixture.e_step(sample.rows, labels[None])
+    return improved(mixture, statistics(sample, mixture, posterior, family), sample, family)
+
+
+def fit(
+    sample: Sample,
+    mixture: Mixture,
+    family: Family,
+    steps: int,
+    candidates: np.ndarray | None = None,
+) -> tuple[Mixture, Posterior]:
+    """Take up to `steps` steps of EM."""
+    posterior = mixture.e_step(sample.rows, candidates)
     for _ in range(steps):
-        before, mixture = weighed, _maximise(sample, mixture, weighed)
-        weighed = mixture.weigh(sample.rows)
-        gain = np.mean((weighed.log_density - before.log_density).clip(-5, 5))
-        if abs(gain) < tolerance or _is_final(mixture, before, weighed):
+        totals = statistics(sample, mixture, posterior, family)
+        before, mixture = posterior, improved(mixture, totals, sample, family)
+        posterior = mixture.e_step(sample.rows, candidates)
+        if abs((posterior.log_density - before.log_density) @ sample.weights) < TOLERANCE * len(
+            sample
+        ):
             break
-    return mixture, weighed
+    return mixture, posterior
 
 
-def _is_final(mixture: Mixture, before: Weighed, after: Weighed) -> bool:
-    """Without factors one step is exact, so it is the last unless rows have changed sides."""
-    if before.shares.shape != after.shares.shape or any(
-        p.loadings.size for p in mixture.components
-    ):
-        return False
-    return bool(abs(after.shares - before.shares).sum() < TOLERANCE * after.shares.shape[1])
+def n_parameters(mixture: Mixture, sample: Sample, family: Family) -> float:
+    """Count the free parameters. A scale matrix counts by the share of it that is not pooled."""
+    d, ranks = len(sample.floor), mixture.factors.ranks
+    shapes = (
+        np.ones(len(ranks)) if sample.rows.spherical else d + ranks * d - ranks * (ranks - 1) / 2
+    )
+    own = mixture.sizes / (mixture.sizes + family.prior_rows(d))
+    places = len(mixture) * (1 + d + sample.levels.n_parameters) - 1
+    return float(places + own @ shapes + shapes.mean() * (1 - own.mean()))
 
 
-def _maximise(sample: Sample, mixture: Mixture, weighed: Weighed) -> Mixture:
-    n_known = sample.rows.n_known
-    surprise = weighed.surprise(n_known)
-    inside = surprise <= fence_of(surprise)
-    centres, scatters, clusters = [], [], []
-    for c, part in enumerate(mixture.components):
-        members = np.flatnonzero((weighed.shares[c] > MIN_SHARE) & inside)
-        shares = weighed.shares[c, members]
-        size = float(shares.sum())
-        if size < min(MIN_ROWS, len(sample) / len(mixture.components) / 2):
-            continue
-        rows = sample.rows[members]
-        seen = Conditional(rows, part)
-        weights = shares * np.asarray(TAILS + n_known[members], np.float32)
-        weights /= TAILS + weighed.distances[c, members]
-        weights *= size / weights.sum()
-        offsets, hidden = seen.expected_offsets(), rows.hidden_share(weights)
-        if seen.rank:
-            shift = offsets @ weights / size
-            roots = (offsets - shift[:, None]) * np.sqrt(weights)
-            roots, noise = np.hstack([roots, seen.wobble() * np.sqrt(shares)]), part.noise
-        else:  # the gaps tell nothing, so go straight to the moments of what is known
-            support = np.maximum(size - hidden, 0) + 0.1
-            shift = offsets @ weights / support
-            roots = rows.offsets(part.centre + shift) * np.sqrt(weights)
-            noise = (np.einsum("ij,ij->i", roots, roots) + part.noise) / (support + 1)
-        centres.append(part.centre + shift)
-        scatters.append(Scatter(roots, hidden * noise, size))
-        clusters.append(mixture.clusters[c])
-    return Mixture.of(_shapes(sample, centres, scatters), clusters)
-
-
-def _tempered(scatters: Sequence[Scatter]) -> list[Scatter]:
-    """Shrink the sums of squares of diffuse groups, so that they do not blur all the others."""
-    sizes = [scatter.size for scatter in scatters]
-    widths = np.array([scatter.diagonal.sum() for scatter in scatters]) / sizes + 1e-30
-    usual = np.quantile(widths, 0.7, weights=sizes, method="inverted_cdf")
-    return [
-        scatter
-        if share >= 1
-        else Scatter(scatter.roots * share**0.5, scatter.extra * share, scatter.size)
-        for scatter, share in zip(scatters, (MAX_POOLED * usual / widths).tolist(), strict=True)
-    ]
-
-
-def _shapes(
-    sample: Sample, centres: Sequence[np.ndarray], scatters: Sequence[Scatter]
-) -> list[Component]:
-    whole, round_ = pool(_tempered(scatters)), sample.rows.round
-    floor = sample.floor + FLOOR_SHARE * whole.diagonal.mean() / whole.size
-    if len(scatters) == 1:
-        return [fit(centres[0], whole, floor, round_)]
-    common = fit(centres[0], whole, 1e-3 * floor, round_)
-    prior_rows = PRIOR_ROWS + PRIOR_ROWS_PER_COLUMN * sample.rows.n_columns
-    shapes = []
-    for centre, own in zip(centres, scatters, strict=True):
-        prior = Scatter.of(common, prior_rows + PRIOR_SHARE * own.size)
-        shapes.append(fit(centre, pool([own, prior]), floor, round_)._replace(size=own.size))
-    return shapes
+def bic(mixture: Mixture, posterior: Posterior, sample: Sample, family: Family) -> float:
+    """Return −2 log-likelihood + parameters × log n. Lower is better."""
+    penalty = n_parameters(mixture, sample, family) * np.log(len(sample))
+    return float(penalty - 2 * posterior.log_density @ sample.weights)

@@ -1,223 +1,255 @@
-"""Components grouped into clusters, and the weight that each gives to a flat."""
+"""A mixture over numbers and codes, and its E-step.
+
+    p(row) = Σ π_c t_ν(known numbers; μ_c, Ψ_c + W_cᵀ W_c) Π p_c(known code)
+
+A convex cluster has one component, and a bent one has several.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from flatdist.geometry.jit import kernel
-from flatdist.geometry.lanes import least_of
-from flatdist.mixture.component import Component
-from flatdist.mixture.rows import Conditional, Rows
+from flatdist.geometry.select import least_columns
+from flatdist.mixture.factors import Factors
+from flatdist.mixture.levels import log_probabilities
+from flatdist.mixture.rows import Rows
 
-#: Degrees of freedom of each Student-t component. Fewer forgive more, and blur more.
-TAILS = 6.0
-#: A component whose odds against another are surely below this is not solved for that row.
-NEGLIGIBLE = 1e-4
-#: The fence is at least this many normal deviates out, and this many times the way from the
-#: median row to the ninth decile. Under 1% of a t distribution with 3 degrees lies beyond it.
-MIN_FENCE, FENCE_REACH = 5.0, 4.0
+#: Cells of the table of rows by components that are held at once.
+PANEL_CELLS = 2**18
+#: Components that are solved for a row while there are many. Fewer are quicker, and may miss one.
+SHORTLIST = 4
 
 
-class Screened(NamedTuple):
-    """What the diagonal distances alone say of n flats."""
-
-    distances: np.ndarray  #: (K, n), no less than the true squared distances
-    nearest: np.ndarray  #: (n,)
-    least: np.ndarray  #: (n,), the distance to the nearest
-    rivals: np.ndarray  #: (K, n), whether the component may matter to the flat
-    contested: np.ndarray  #: (n,), whether one of another cluster than the nearest may
-
-
-class Weighed(NamedTuple):
-    shares: np.ndarray  #: (K, n), each component's probability
-    distances: np.ndarray  #: (K, n), exact wherever the share is not zero
-    log_density: np.ndarray  #: (n,), up to a term that depends only on what is known of the flat
-
-    @property
-    def likeliest(self) -> np.ndarray:
-        """Each flat's likeliest component."""
-        return least_of(-self.shares)[0]
-
-    def surprise(self, n_known: np.ndarray) -> np.ndarray:
-        """Return each flat's surprise to its likeliest component."""
-        return surprise_at(self.distances[self.likeliest, np.arange(len(n_known))], n_known)
-
-
-def surprise_at(distances: np.ndarray, n_known: np.ndarray) -> np.ndarray:
-    """Turn squared distances into normal deviates, by the Wilson–Hilferty approximation."""
-    freedom = np.maximum(n_known, 1, dtype=np.float32)
+def normal_deviates(distances: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Turn squared distances into normal deviates, by Wilson and Hilferty's approximation."""
+    freedom = np.maximum(freedom, 1)
     variance = 2 / (9 * freedom)
     return (np.cbrt(distances / freedom) - 1 + variance) / np.sqrt(variance)
 
 
-def fence_of(surprise: np.ndarray) -> float:
-    """Return the surprise beyond which a row is an outlier among these rows."""
-    ordered = np.sort(surprise)
-    low, median = ordered[len(ordered) // 10], ordered[len(ordered) // 2]
-    # Rows of clusters that are yet to be found must not pass for a heavy tail.
-    n_near = np.searchsorted(ordered, median + 3 * MIN_FENCE + 10 * (median - low))
-    median, decile = ordered[n_near // 2], ordered[9 * n_near // 10]
-    return float(max(MIN_FENCE, median + FENCE_REACH * (decile - median)))
+class Posterior(NamedTuple):
+    """The E-step for n rows, each among C candidate components."""
 
+    candidates: np.ndarray  #: (C, n), −1 for none
+    responsibilities: np.ndarray  #: (C, n)
+    distances: np.ndarray  #: (C, n), squared Mahalanobis
+    freedom: np.ndarray  #: (n,), the known numbers
+    log_density: np.ndarray  #: (n,)
 
-def distance_at(surprise: float, n_known: np.ndarray) -> np.ndarray:
-    """Invert `surprise_at`."""
-    variance = 2 / (9 * np.maximum(n_known, 1))
-    return n_known * (1 - variance + surprise * np.sqrt(variance)) ** 3
+    def _best(self, values: np.ndarray) -> np.ndarray:
+        return _where_greatest(self.responsibilities, values)
+
+    @property
+    def likeliest(self) -> np.ndarray:
+        """Each row's likeliest component."""
+        return self._best(self.candidates)
+
+    @property
+    def outlier_scores(self) -> np.ndarray:
+        """The distance from that component as a normal deviate."""
+        return normal_deviates(self._best(self.distances), self.freedom)
+
+    def by(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
+        """Add up the responsibilities by each component's group, −1 for none: (n, n_groups)."""
+        n = self.candidates.shape[1]
+        places = np.arange(n) * (n_groups + 1) + groups[self.candidates] + 1
+        sums = np.bincount(places.ravel(), self.responsibilities.ravel(), n * (n_groups + 1))
+        return sums.reshape(n, n_groups + 1)[:, 1:]
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """A convex cluster has one component, and a bent one has several."""
-
-    components: tuple[Component, ...]
-    #: Each component's cluster, numbered from 0 without gaps.
+    #: (K,), the rows that each component stands for
+    sizes: np.ndarray
+    factors: Factors
+    #: (K, L + 1), the log-probability of each level, then 0 for a gap
+    levels: np.ndarray
+    #: (K,), each component's cluster, numbered from 0 without gaps
     clusters: np.ndarray
+    #: ν, the degrees of freedom of every component
+    dof: float
+    #: (d + L + 1,), how many times each number and each level counts
+    column_weights: np.ndarray
+    #: A row is solved exactly for at most this many components, whose naive cost is within `reach`
+    #: of its least one.
+    n_candidates: int = 12
+    reach: float = np.inf
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, components: np.ndarray) -> Mixture:
+        """Select components, and number their clusters afresh."""
+        factors = Factors(*(field[components] for field in self.factors))
+        some = replace(
+            self, sizes=self.sizes[components], factors=factors, levels=self.levels[components]
+        )
+        return some.grouped(self.clusters[components])
 
     @classmethod
-    def of(cls, components: Sequence[Component], names: Sequence[int] | np.ndarray) -> Mixture:
+    def join(cls, *parts: Mixture) -> Mixture:
+        """Put several mixtures' clusters side by side."""
+        rank = max(part.factors.loadings.shape[1] for part in parts)
+
+        def padded(own: Factors) -> Factors:
+            more = rank - own.loadings.shape[1]
+            return own._replace(loadings=np.pad(own.loadings, [(0, 0), (0, more), (0, 0)]))
+
+        firsts = np.cumsum([0, *(part.n_clusters for part in parts)])
+        return replace(
+            parts[0],
+            sizes=np.concatenate([part.sizes for part in parts]),
+            factors=Factors(
+                *map(np.concatenate, zip(*(padded(p.factors) for p in parts), strict=True))
+            ),
+            levels=np.concatenate([part.levels for part in parts]),
+            clusters=np.concatenate(
+                [p.clusters + first for p, first in zip(parts, firsts, strict=False)]
+            ),
+        )
+
+    def of_cluster(self, cluster: int) -> Mixture:
+        return self[np.flatnonzero(self.clusters == cluster)]
+
+    def grouped(self, names: np.ndarray) -> Mixture:
         """Put the components that have the same name into one cluster."""
-        return cls(tuple(components), np.unique(names, return_inverse=True)[1].astype(np.int64))
+        return replace(self, clusters=np.unique(names, return_inverse=True)[1])
+
+    def scaled(self, factor: float) -> Mixture:
+        """Let each component stand for `factor` times as many rows."""
+        return replace(self, sizes=self.sizes * factor)
 
     @property
     def n_clusters(self) -> int:
         return int(self.clusters.max(initial=-1)) + 1
 
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        """The rows in each cluster."""
-        return np.bincount(self.clusters, self._sizes)
+    @property
+    def cluster_sizes(self) -> np.ndarray:
+        return np.bincount(self.clusters, self.sizes)
 
     @cached_property
-    def centres(self) -> np.ndarray:
-        return np.array([component.centre for component in self.components])
+    def variances(self) -> np.ndarray:
+        """(K, d), the diagonals of the scale matrices."""
+        return self.factors.noise + np.square(self.factors.loadings).sum(axis=1)
 
-    @cached_property
-    def noise(self) -> np.ndarray:
-        return np.array([component.noise for component in self.components])
-
-    @cached_property
-    def _sizes(self) -> np.ndarray:
-        return np.array([component.size for component in self.components])
-
-    def of_cluster(self, cluster: int) -> list[Component]:
-        return [self.components[c] for c in np.flatnonzero(self.clusters == cluster)]
-
-    def only(self, clusters: np.ndarray) -> Mixture:
-        """Keep the clusters that a mask marks."""
-        kept = np.flatnonzero(clusters[self.clusters])
-        return Mixture.of([self.components[c] for c in kept], self.clusters[kept])
-
-    def scaled(self, factor: float) -> Mixture:
-        """Let each component stand for `factor` times as many rows."""
-        return Mixture(
-            tuple(part._replace(size=part.size * factor) for part in self.components), self.clusters
+    def scale_matrices(self, components: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return some components' (K, d, d) matrices Ψ + WᵀW."""
+        loadings, noise = (
+            self.factors.loadings[components].astype(float),
+            self.factors.noise[components],
         )
+        return loadings.mT @ loadings + noise[:, None] * np.eye(noise.shape[1])
 
-    def __add__(self, other: Mixture) -> Mixture:
-        clusters = np.concatenate([self.clusters, other.clusters + self.n_clusters])
-        return Mixture(self.components + other.components, clusters)
-
-    def by_cluster(self, shares: np.ndarray) -> np.ndarray:
-        """Add up (K, n) values by component into values by cluster."""
-        return np.asarray(self.clusters == np.arange(self.n_clusters)[:, None], np.float32) @ shares
-
-    def to_array(self) -> np.ndarray:
-        """Give each component a row: cluster, size, centre, noise, then loadings and zeros."""
-        if not self.components:
-            return np.empty((0, 0))
-        d, rank = self.centres.shape[1], max(part.loadings.shape[1] for part in self.components)
-        packed = np.zeros((len(self.components), 2 + d * (2 + rank)))
-        for row, cluster, part in zip(packed, self.clusters, self.components, strict=True):
-            values = np.r_[cluster, part.size, part.centre, part.noise, part.loadings.T.ravel()]
-            row[: len(values)] = values
-        return packed
-
-    @classmethod
-    def from_array(cls, packed: np.ndarray, d: int) -> Mixture:
-        """Invert `to_array`."""
-        components = []
-        for row in packed:
-            centre, noise, *_ = vectors = np.asarray(row[2:], np.float32).reshape(-1, d)
-            loadings = np.ascontiguousarray(vectors[2:][vectors[2:].any(axis=1)].T)
-            components.append(Component(centre, noise, loadings, float(row[1])))
-        return cls.of(components, packed[:, :1].ravel())
+    def gaps(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Return Δ² between the components of each pair: their squared Mahalanobis distance, plus
+        the symmetric Kullback–Leibler divergence of their levels."""
+        ends = np.concatenate([first, second]), np.concatenate([second, first])
+        centres = Rows.of(self.factors.centres[ends[1]])
+        one_way = self.mahalanobis(centres, ends[0][None].astype(np.int32))[0, 0].reshape(2, -1)
+        sizes = self.sizes[ends[0]].reshape(2, -1)
+        numbers = sizes.sum(axis=0) / (sizes / (one_way + 1e-9)).sum(axis=0)
+        odds = np.exp(self.levels[first]) - np.exp(self.levels[second])
+        return numbers + (odds * (self.level_terms[first] - self.level_terms[second])).sum(axis=1)
 
     @cached_property
-    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """How far the factors can shrink each distance, and by (nearest, n_known) the ratio of
-        (TAILS + distance) beyond which another component is negligible."""
-        gains = [
-            np.linalg.eigvalsh(part.loadings.T / part.noise @ part.loadings).clip(0)
-            if part.loadings.size
-            else np.empty(0)
-            for part in self.components
-        ]
-        shrink = np.array([1 / (1 + gain.max(initial=0)) for gain in gains], np.float32)
-        log_noise, log_sizes = np.log(self.noise), np.log(self._sizes)
-        handicap = np.array(
-            [
-                (log_sizes + np.maximum(own - log_noise, 0).sum(axis=1) / 2).max()
-                + np.log1p(gain).sum() / 2
-                for own, gain in zip(log_noise, gains, strict=True)
-            ]
-        )
-        odds = handicap - log_sizes - np.log(NEGLIGIBLE)
-        exponents = 2 * odds[:, None] / (TAILS + np.arange(log_noise.shape[1] + 1))
-        return shrink, np.asarray(np.exp(np.minimum(exponents, 40)), np.float32)
+    def number_weights(self) -> np.ndarray:
+        return self.column_weights[: self.factors.centres.shape[1]]
 
-    def screen(self, rows: Rows) -> Screened:
-        """Rule out components for each flat at the cost of one diagonal distance each."""
-        distances = rows.diagonal_distances(self.centres, self.noise)
-        found = _find_rivals(distances, rows.n_known, self.clusters, *self._bounds)
-        return Screened(distances, *found)
+    @cached_property
+    def level_terms(self) -> np.ndarray:
+        return self.levels * self.column_weights[self.factors.centres.shape[1] :]
 
-    def weigh(self, rows: Rows) -> Weighed:
-        """Return each component's probability for each flat, from its known directions only."""
-        distances, _, _, rivals, _ = self.screen(rows)
-        volumes = rows.sum_known(np.log(self.noise))
-        for c, part in enumerate(self.components):
-            if part.loadings.size and (near := np.flatnonzero(rivals[c])).size:
-                seen = Conditional(rows if len(near) == len(rows) else rows[near], part)
-                distances[c, near] = seen.distances(part.centre)
-                volumes[c, near] += seen.log_volumes()
-        scores = np.log(distances + np.float32(TAILS))
-        scores *= np.asarray(TAILS + rows.n_known, np.float32)
-        scores += volumes
+    def everyone(self, n_rows: int) -> np.ndarray:
+        """Make every component a candidate for every row."""
+        return np.arange(len(self), dtype=np.int32)[:, None].repeat(n_rows, axis=1)
+
+    def naive_costs(self, rows: Rows) -> np.ndarray:
+        """Return the (n, K) −2 log-likelihoods if columns were independent and normal."""
+        costs = rows.quadratic(self._naive_terms)
+        if rows.codes.size:
+            costs -= 2 * self.coded(rows, self.everyone(len(rows))).T
+        return costs
+
+    @cached_property
+    def _naive_terms(self) -> np.ndarray:
+        """(K, 3, d): the factors of x², x and 1."""
+        precisions, centres = self.number_weights / self.variances, self.factors.centres
+        constants = precisions * centres**2 + self.number_weights * np.log(self.variances)
+        return np.stack([precisions, -2 * precisions * centres, constants], axis=1)
+
+    def shortlist(self, rows: Rows, length: int, reach: float = np.inf) -> np.ndarray:
+        """Return each row's (C, n) components of least naive cost, within `reach` of the least."""
+        if len(self) <= length and reach == np.inf:
+            return self.everyone(len(rows))
+        length, step = min(length, len(self)), max(128, PANEL_CELLS // len(self))
+        found = np.empty((length, len(rows)), np.int32)
+        for start in range(0, len(rows), step):
+            costs = self.naive_costs(rows[start : start + step])
+            found[:, start : start + step] = least_columns(costs, length, reach).T
+        found[0].clip(0, out=found[0])  # costs may overflow
+        return found[: max(1, (found >= 0).any(axis=1).sum())]
+
+    def candidates(self, rows: Rows) -> np.ndarray:
+        """Return the components that are solved for each row."""
+        return self.shortlist(rows, self.n_candidates, self.reach)
+
+    def near(self, rows: Rows) -> Posterior:
+        """Take the E-step among those."""
+        return self.e_step(rows, self.candidates(rows))
+
+    def screened(self, rows: Rows) -> Mixture:
+        """Shorten the lists of candidates to what all but a thousandth of these rows need."""
+        posterior, costs = self.near(rows), self.naive_costs(rows)
+        own = np.take_along_axis(costs.T, posterior.candidates, 0) - costs.min(axis=1)
+        needed = np.where(posterior.responsibilities > 0.005, own, 0).max(axis=0)
+        return replace(self, reach=float(1.2 * np.quantile(needed, 0.999) + 12))
+
+    def coded(self, rows: Rows, candidates: np.ndarray) -> np.ndarray:
+        """Return the (C, n) log-probabilities of the rows' codes."""
+        return log_probabilities(rows.codes, candidates, self.level_terms)
+
+    def mahalanobis(self, rows: Rows, candidates: np.ndarray) -> np.ndarray:
+        """Return (2, C, n): squared distances, and log-determinants."""
+        return rows.mahalanobis(candidates, self.factors, self.number_weights)
+
+    def e_step(self, rows: Rows, candidates: np.ndarray | None = None) -> Posterior:
+        """Weigh each row's candidate components, by default all, on what is known of it."""
+        candidates = self.everyone(len(rows)) if candidates is None else candidates
+        return self.posterior(rows, candidates, *self.mahalanobis(rows, candidates))
+
+    def posterior(
+        self, rows: Rows, candidates: np.ndarray, distances: np.ndarray, volumes: np.ndarray
+    ) -> Posterior:
+        """Finish the E-step from the result of `mahalanobis`."""
+        freedom, dof = rows.freedom(self.number_weights), np.float32(self.dof)
+        priors = np.append(np.log(self.sizes / self.sizes.sum()), -1e30).astype(np.float32)
         scores = (
-            np.asarray(np.log(self._sizes / self._sizes.sum()), np.float32)[:, None] - scores / 2
+            priors.take(candidates) - ((dof + freedom) * np.log(1 + distances / dof) + volumes) / 2
         )
-        scores -= ~rivals * np.float32(1e30)
+        if rows.codes.size:
+            scores += self.coded(rows, candidates)
         best = scores.max(axis=0)
-        shares = np.exp(np.maximum(scores - best, -60)) * rivals
-        total = shares.sum(axis=0)
-        return Weighed(shares / total, distances, best + np.log(total))
+        odds = np.exp(np.maximum(scores - best, -60))
+        total = odds.sum(axis=0)
+        whole = np.arange(int(freedom.max(initial=0)) + 2)
+        norms = gammaln((dof + whole) / 2) - gammaln(self.dof / 2) - whole / 2 * np.log(dof * np.pi)
+        log_density = best + np.log(total) + norms.take(np.rint(freedom).astype(np.intp))
+        return Posterior(candidates, odds / total, distances, freedom, log_density)
 
 
 @kernel
-def _find_rivals(
-    distances: np.ndarray,
-    n_known: np.ndarray,
-    clusters: np.ndarray,
-    shrink: np.ndarray,
-    ratios: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Compare a lower bound on each distance with an upper bound on the nearest one."""
-    n_components, n = distances.shape
-    nearest, least = least_of(distances)
-    reach, own = np.empty(n, np.float32), np.empty(n, np.int32)
-    for i in range(n):
-        reach[i] = ratios[nearest[i], n_known[i]] * (least[i] + TAILS) - TAILS
-        own[i] = clusters[nearest[i]]
-    rivals, contested = np.empty((n_components, n), np.bool_), np.zeros(n, np.bool_)
-    for c in range(n_components):
-        row, rival, factor, cluster = distances[c], rivals[c], shrink[c], np.int32(clusters[c])
-        for i in range(n):
-            rival[i] = row[i] * factor <= reach[i]
-            contested[i] |= rival[i] & (own[i] != cluster)
-    return nearest, least, rivals, contested
+def _where_greatest(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return, for each column of (C, n) values, the one beside the greatest key."""
+    greatest, found = keys[0].copy(), values[0].copy()
+    for c in range(1, len(keys)):
+        key, value = keys[c], values[c]
+        for i in range(len(found)):
+            found[i] = value[i] if key[i] > greatest[i] else found[i]
+            greatest[i] = key[i] if key[i] > greatest[i] else greatest[i]
+    return found

@@ -1,156 +1,164 @@
-"""Standardised flats, and what a component says of them given only what is known of each."""
+"""Encoded rows and flats, as a mixture sees them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from flatdist.geometry.lanes import cholesky, count_known, masked_distances, substitute
+from flatdist.geometry.jit import kernel
 from flatdist.geometry.pairs import across
-from flatdist.mixture.component import Component, signs
+from flatdist.mixture import factors as kernels
+from flatdist.mixture.factors import Factors
 
-_triangle = cache(np.tril_indices)
 
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Axis-parallel flats: rows with gaps."""
 
-class Incomplete:
-    """Axis-parallel flats, held by column: `values` is (d, n) float32 with NaN."""
+    values: np.ndarray  #: (n, d) float32 standardised numbers, NaN for a gap
+    codes: np.ndarray  #: (n, q) int32 levels, L for a gap
 
     #: Whether components must have the same variance in every direction.
-    round = False
+    spherical = False
 
-    def __init__(self, values: np.ndarray) -> None:
-        self.values, self.n_columns = values, len(values)
+    @classmethod
+    def of(cls, values: np.ndarray) -> Rows:
+        """Wrap flats that have no coded columns."""
+        codes = np.empty((len(values), 0), np.int32)
+        if values.ndim == 3:
+            return GeneralFlats(values, codes)
+        return Rows(np.ascontiguousarray(values, np.float32), codes)
 
     def __len__(self) -> int:
-        return self.values.shape[1]
+        return len(self.values)
 
-    def __getitem__(self, rows: np.ndarray) -> Incomplete:
-        return Incomplete(self.values.take(rows, axis=1))
+    def __getitem__(self, rows: np.ndarray | slice) -> Rows:
+        return replace(self, values=self.values[rows], codes=self.codes[rows])
 
     @property
-    def flats(self) -> np.ndarray:
-        """The same flats in the form of `flatdist.geometry.pairs`."""
-        return np.ascontiguousarray(self.values.T)
+    def n_columns(self) -> int:
+        return self.values.shape[-1]
 
     @cached_property
     def n_known(self) -> np.ndarray:
         """The number of directions that each flat fixes."""
-        return count_known(self.values)
+        return _weigh_known(self.values, np.ones(self.n_columns, np.float32))
 
-    @cached_property
-    def known(self) -> np.ndarray:
-        return (self.values == self.values).astype(np.float32)
+    def freedom(self, weights: np.ndarray) -> np.ndarray:
+        """Return `n_known`, with each column counted by its weight."""
+        return self.n_known if (weights == 1).all() else _weigh_known(self.values, weights)
 
-    @cached_property
-    def _zeroed(self) -> np.ndarray:
-        return np.fmax(self.values, 0) + np.fmin(self.values, 0)
+    def mahalanobis(
+        self, candidates: np.ndarray, factors: Factors, weights: np.ndarray
+    ) -> np.ndarray:
+        """See `factors.mahalanobis`."""
+        return kernels.mahalanobis(self.values, candidates, factors, weights)
 
-    def offsets(self, centre: np.ndarray) -> np.ndarray:
-        """Return the (d, n) steps from a point to the nearest point of each flat."""
-        return (self._zeroed - centre[:, None]) * self.known
+    def moments(
+        self,
+        candidates: np.ndarray,
+        shares: np.ndarray,
+        pulls: np.ndarray,
+        factors: Factors,
+        full: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """See `factors.moments`."""
+        return kernels.moments(self.values, candidates, shares, pulls, factors, full)
 
-    def diagonal_distances(self, centres: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Return (K, n) squared distances from K centres, in units of their noise alone."""
-        return masked_distances(self.values, centres, 1 / noise)
+    def conditional(
+        self, rows: np.ndarray, factors: Factors, c: int, normals: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """See `factors.conditional`."""
+        return kernels.conditional(self.values, rows.astype(np.int32), factors, c, normals)
 
-    def sum_known(self, by_column: np.ndarray) -> np.ndarray:
-        """Sum (K, d) terms over each flat's known directions, giving (K, n)."""
-        return by_column @ self.known
-
-    def hidden_share(self, weights: np.ndarray) -> np.ndarray:
-        """Return the weight of the rows that are free along each column."""
-        return np.maximum(weights.sum() - self.known @ weights, 0)
+    def quadratic(self, terms: np.ndarray) -> np.ndarray:
+        """Return the (n, K) sums over known directions of (K, 3, d) terms in x², x and 1."""
+        return _powers(self.values) @ terms.reshape(len(terms), -1).T
 
 
-class General:
-    """Flats in general position. They carry no units of their own, so components are round."""
+class GeneralFlats(Rows):
+    """Flats in general position, (n, 1 + k, d). They have no units, so components are spherical."""
 
-    round = True
-
-    def __init__(self, flats: np.ndarray) -> None:
-        self.flats, self.n_columns = flats, flats.shape[2]
-
-    def __len__(self) -> int:
-        return len(self.flats)
-
-    def __getitem__(self, rows: np.ndarray) -> General:
-        return General(self.flats[rows])
+    spherical = True
 
     @cached_property
     def n_known(self) -> np.ndarray:
-        free = np.einsum("ijk,ijk->i", self.flats[:, 1:], self.flats[:, 1:])
-        return self.n_columns - np.rint(free).astype(np.int32)
+        free = np.einsum("ijk,ijk->i", self.values[:, 1:], self.values[:, 1:])
+        return np.asarray(self.n_columns - np.rint(free), np.float32)
 
-    def offsets(self, centre: np.ndarray) -> np.ndarray:
-        return np.asarray(across(self.flats[:, :1] - centre, self.flats[:, 1:])[:, 0].T, np.float32)
+    def _offsets(self, rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        """Return the (m, d) steps from the centres to the nearest points of some flats."""
+        flats = self.values[rows]
+        return across(flats[:, :1] - centres[..., None, :], flats[:, 1:])[:, 0]
 
-    def diagonal_distances(self, centres: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        origins, points = self.flats[:, 0], np.asarray(centres, np.float64)
-        along = (self.flats.reshape(-1, self.n_columns) @ points.T).reshape(
-            len(self), self.flats.shape[1], len(points)
-        )
-        squares = np.square(origins).sum(axis=1)[:, None] + np.square(points).sum(axis=1)
+    def mahalanobis(
+        self, candidates: np.ndarray, factors: Factors, weights: np.ndarray
+    ) -> np.ndarray:
+        out = np.zeros((2, *candidates.shape), np.float32)
+        for slot, own in enumerate(candidates):
+            rows = np.flatnonzero(own >= 0)
+            noise, offsets = (
+                factors.noise[own[rows], 0],
+                self._offsets(rows, factors.centres[own[rows]]),
+            )
+            out[0, slot, rows] = np.square(offsets).sum(axis=1) / noise
+            out[1, slot, rows] = self.n_known[rows] * np.log(noise)
+        return out
+
+    def moments(
+        self,
+        candidates: np.ndarray,
+        shares: np.ndarray,
+        pulls: np.ndarray,
+        factors: Factors,
+        full: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        sums = np.zeros((4, *factors.centres.shape), np.float32)
+        for c, centre in enumerate(factors.centres):
+            slots, rows = np.nonzero(candidates == c)
+            offsets, pull = self._offsets(rows, centre), pulls[slots, rows]
+            known = self.n_known[rows] / self.n_columns
+            sums[0, c], sums[1, c] = pull @ offsets, pull @ np.square(offsets)
+            sums[2, c], sums[3, c] = shares[slots, rows] @ known, pull @ known
+        return sums, np.zeros((len(factors.centres), 0, 0), np.float32)
+
+    def conditional(
+        self, rows: np.ndarray, factors: Factors, c: int, normals: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        offsets = self._offsets(rows, factors.centres[c])
+        return offsets, 0 * offsets, 1 - np.square(self.values[rows, 1:]).sum(axis=1)
+
+    def quadratic(self, terms: np.ndarray) -> np.ndarray:
+        precisions = terms[:, 0, 0].astype(float)
+        centres = terms[:, 1] / (-2 * precisions[:, None])
+        along = self.values @ centres.T
+        squares = np.square(self.values[:, 0]).sum(axis=1)[:, None] + np.square(centres).sum(axis=1)
         squares -= 2 * along[:, 0] + np.square(along[:, 1:]).sum(axis=1)
-        return np.ascontiguousarray(np.maximum(squares, 0).T / noise[:, :1], np.float32)
-
-    def sum_known(self, by_column: np.ndarray) -> np.ndarray:
-        return by_column[:, :1] * np.asarray(self.n_known, np.float32)
-
-    def hidden_share(self, weights: np.ndarray) -> np.ndarray:
-        return np.full(self.n_columns, weights @ (1 - self.n_known / self.n_columns), np.float32)
+        return np.asarray(
+            squares * precisions - self.n_known[:, None] * np.log(precisions), np.float32
+        )
 
 
-Rows = Incomplete | General
+@kernel
+def _weigh_known(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    totals = np.empty(len(values), np.float32)
+    for i in range(len(values)):
+        total = np.float32(0)
+        for j in range(len(weights)):
+            total += weights[j] if values[i, j] == values[i, j] else np.float32(0)
+        totals[i] = total
+    return totals
 
 
-class Conditional:
-    """A component seen through each flat's known directions, by the Woodbury identity.
-
-    With W the loadings and Ψ the noise on those directions, each row factorises I + Wᵀ Ψ⁻¹ W.
-    """
-
-    def __init__(self, rows: Rows, component: Component) -> None:
-        self.rows, self.component = rows, component
-        self.rank = component.loadings.shape[1]
-        self._weighted = component.loadings.T / component.noise
-        if self.rank:
-            first, second = _triangle(self.rank)
-            self._factors = rows.sum_known(self._weighted[first] * component.loadings.T[second])
-            cholesky(self._factors, self.rank)
-
-    def _whitened(self, offsets: np.ndarray) -> np.ndarray:
-        return substitute(self._factors, self._weighted @ offsets, False)
-
-    def distances(self, centre: np.ndarray) -> np.ndarray:
-        """Return the squared Mahalanobis distance from a point to each flat."""
-        offsets = self.rows.offsets(centre)
-        distances = (1 / self.component.noise) @ np.square(offsets)
-        if self.rank:
-            distances -= np.square(self._whitened(offsets)).sum(axis=0)
-        return np.maximum(distances, 0)
-
-    def log_volumes(self) -> np.ndarray:
-        """Return what the factors add to the log-determinant of each flat's covariance."""
-        pivots = np.arange(self.rank) * (np.arange(self.rank) + 3) // 2
-        return -2 * np.log(self._factors[pivots]).sum(axis=0)
-
-    def _along_gaps(self, factor_values: np.ndarray) -> np.ndarray:
-        assert isinstance(self.rows, Incomplete)
-        steps = self.component.loadings @ substitute(self._factors, factor_values, True)
-        return steps * (1 - self.rows.known)
-
-    def expected_offsets(self) -> np.ndarray:
-        """Return the (d, n) steps from the centre to the likeliest point of each flat."""
-        offsets = self.rows.offsets(self.component.centre)
-        return offsets + self._along_gaps(self._whitened(offsets)) if self.rank else offsets
-
-    def wobble(self) -> np.ndarray:
-        """Draw a (d, n) step for each flat with the covariance that its factors leave open."""
-        return self._along_gaps(signs(self.rank, len(self.rows)))
-
-    def wobbles(self) -> Iterator[np.ndarray]:
-        """Yield steps whose squares add up to exactly that variance."""
-        for unit in np.eye(self.rank, dtype=np.float32):
-            yield self._along_gaps(unit[:, None].repeat(len(self.rows), axis=1))
+@kernel
+def _powers(values: np.ndarray) -> np.ndarray:
+    """Return (n, 3 d): x², x and 1 for each known cell, and zeros for each gap."""
+    n, d = values.shape
+    out = np.empty((n, 3, d), np.float32)
+    for i in range(n):
+        for j in range(d):
+            x = values[i, j] if values[i, j] == values[i, j] else np.float32(0)
+            out[i, 0, j], out[i, 1, j], out[i, 2, j] = x * x, x, values[i, j] == values[i, j]
+    return out.reshape(n, 3 * d)

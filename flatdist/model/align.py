@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from flatdist.columns.blocks import distinct_names
-from flatdist.columns.schema import cells_of, gaps_of
+from flatdist.columns.schema import cells_of
 from flatdist.errors import FlatdistError
 from flatdist.model.mend import uncertainty
 from flatdist.model.model import Model
@@ -43,7 +43,7 @@ class Aligned:
         if columns is None or (names := [str(name) for name in columns]) == wanted:
             return cls(model, None, function, cellwise)
         places = _places(model, names)
-        absent = [column.name for j, column, _ in model.schema.used if places[j] < 0]
+        absent = [column.name for j, column in model.schema.used if places[j] < 0]
         listed = ", ".join(map(repr, absent[:10]))
         if len(absent) == len(model.schema.used):
             raise FlatdistError(f"The table has none of the model's columns, such as {listed}.")
@@ -71,7 +71,7 @@ def _places(model: Model, names: list[str]) -> list[int]:
     wanted, names = distinct_names(model.schema.names), distinct_names(names)
     expected, given = Counter(_shared(wanted)), Counter(_shared(names))
     shared = _shared(wanted)
-    for name in (shared[j] for j, _, _ in model.schema.used):
+    for name in (shared[j] for j, _ in model.schema.used):
         if given[name] not in (0, expected[name]):
             raise FlatdistError(
                 f"The table has {given[name]} columns named {name!r}, and the model has "
@@ -91,10 +91,10 @@ def _shared(names: list[str]) -> list[str]:
 def unseen_levels(block: Any, model: Model) -> dict[str, list[str]]:
     """Return, by column, the levels in a block that the model does not know."""
     found = {}
-    for j, column, _ in model.schema.used:
+    for j, column in model.schema.used:
         if column.levels:
             cells = cells_of(block, j)
-            unseen = cells[np.isnan(column.places(cells)) & ~gaps_of(cells)]
+            unseen = cells[column.places(cells) == len(column.levels)]
             if len(unseen):
                 found[column.name] = sorted(set(map(str, unseen)))
     return found

@@ -12,17 +12,12 @@ from flatdist.model.model import Model
 
 def mend(block: Any, model: Model) -> Any:
     """Return a copy of an array or DataFrame, filled in. General flats give their best points."""
-    means = _expected(block, model, False)[0]
+    means = _expected(block, model)[0]
     if block.ndim == 3:
         return means
     usual = enumerate(column.usual for column in model.schema.columns)
     fills: dict[int, Any] = {j: value for j, value in usual if value is not None}
-    fills |= {j: column.decode(means.T[span]) for j, column, span in model.schema.used}
-    if isinstance(block, np.ndarray) and block.dtype.kind == "f":
-        filled = np.empty(block.shape[::-1], block.dtype).T
-        for j in range(block.shape[1]):
-            filled[:, j] = fills.get(j, np.nan)
-        return np.where(np.isnan(block), filled, block)
+    fills |= {j: column.spell(means[:, f]) for f, (j, column) in enumerate(model.schema.used)}
     mended = block.copy()
     for j, values in fills.items():
         cells = cells_of(block, j)
@@ -40,12 +35,11 @@ def uncertainty(block: Any, model: Model) -> Any:
 
     Observed cells have 0. Gaps in columns that the model does not describe have NaN.
     """
-    means, spreads = _expected(block, model, True)
+    spreads = _expected(block, model)[1]
     if block.ndim == 3:
         return spreads
     doubts = np.full(block.shape[::-1], np.nan)
-    for j, column, span in model.schema.used:
-        doubts[j] = column.doubt(means.T[span], spreads.T[span])
+    doubts[[j for j, _ in model.schema.used]] = spreads.T
     for j, own in enumerate(doubts):
         own[~gaps_of(cells_of(block, j))] = 0
     if isinstance(block, pd.DataFrame):
@@ -53,12 +47,46 @@ def uncertainty(block: Any, model: Model) -> Any:
     return doubts.T
 
 
-def _expected(block: Any, model: Model, with_spread: bool) -> tuple[np.ndarray, np.ndarray]:
-    means = np.empty((len(model.scaling.columns), len(block))).T
-    spreads = np.empty_like(means[: len(block) * with_spread])
+def _expected(block: Any, model: Model) -> np.ndarray:
+    """Return the (2, n, features) conditional means, or likeliest levels, and their uncertainty."""
+    mixture, encoding, schema = model.mixture, model.encoding, model.schema
+    out = np.zeros((2, len(block), len(schema.features)))
     for span, rows in model.chunks(block):
-        means[span], spreads[span] = model.expect(rows, with_spread)
-    return means, spreads
+        shares = mixture.near(rows).by(np.arange(len(mixture)), len(mixture))
+        means, squares = np.zeros((2, len(rows), rows.n_columns))
+        for c in np.flatnonzero(shares.max(axis=0) > 1e-3):
+            members, rank = np.flatnonzero(shares[:, c] > 1e-3), mixture.factors.ranks[c]
+            variances = mixture.factors.noise[c]
+            for unit in np.eye(rank, max(1, rank), dtype=np.float32).T:
+                normals = unit[:, None].repeat(len(members), axis=1)
+                offsets, steps, _ = rows.conditional(members, mixture.factors, c, normals)
+                variances = variances + steps**2
+            points = offsets + mixture.factors.centres[c]
+            means[members] += shares[members, c, None] * points
+            squares[members] += shares[members, c, None] * (points**2 + variances)
+        spreads = np.sqrt(np.maximum(squares - means**2, 0))
+        means = means if model.general else means.clip(*model.limits)
+        for j in np.flatnonzero(encoding.indicates < 0):
+            low, mean, high = (
+                encoding.restore(means[:, j] + s * spreads[:, j], j, schema) for s in (-1, 0, 1)
+            )
+            out[:, span, encoding.columns[j]] = mean, abs(high - low) / 2
+        for f in np.unique(encoding.columns[encoding.indicates >= 0]):
+            own = np.flatnonzero(encoding.columns == f)
+            chances, levels = (
+                means[:, own] * encoding.scale[own] + encoding.offset[own],
+                encoding.indicates[own],
+            )
+            if len(own) == 1:
+                chances, levels = np.c_[1 - chances, chances], np.arange(2)
+            out[:, span, f] = levels[chances.argmax(axis=1)], (1 - chances.max(axis=1)).clip(0, 1)
+        for f, levels in zip(encoding.coded, encoding.spans, strict=True):
+            chances = shares @ np.exp(mixture.levels[:, levels])
+            out[:, span, f] = (
+                encoding.levels[levels][chances.argmax(axis=1)],
+                1 - chances.max(axis=1),
+            )
+    return out
 
 
 def _fill(cells: pd.Series, gaps: np.ndarray, values: np.ndarray) -> pd.Series:

@@ -3,149 +3,217 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from flatdist.columns.blocks import take_rows
+from flatdist.columns.encoding import Encoding
 from flatdist.columns.schema import Schema
 from flatdist.errors import BadCell
 from flatdist.geometry.flats import generalised
-from flatdist.geometry.lanes import least_of
-from flatdist.mixture.mixture import Mixture, distance_at
-from flatdist.mixture.rows import Conditional, General, Rows
-from flatdist.mixture.survey import Scaling
+from flatdist.geometry.jit import kernel
+from flatdist.geometry.pairs import across
+from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.rows import Rows
 
 OUTLIER, UNDECIDED = -1, -2
+STRUCTURES = ("separated", "overlapping", "none", "given")
 #: A row is undecided if it has at most this share of its values, or one, and no cluster is this
 #: probable.
 SPARSE_SHARE, MIN_CONFIDENCE = 0.25, 0.6
-#: Cells, and rows times components, that are worked on at once: small enough to stay in cache.
-CHUNK_CELLS = 2**18
-#: With categories a chunk is larger, up to these limits, since each column costs calls to pandas.
-TEXT_CHUNK_ROWS, TEXT_CHUNK_CELLS = 2**16, 2**23
-#: A component with a lower probability than this adds nothing to a mended value.
-MIN_SHARE = 1e-3
+#: Cells that are solved at once: few enough to stay in cache.
+CHUNK_CELLS = 2**19
+#: Cells of a frame that are read at once, since each column costs calls to pandas.
+READ_CELLS = 2**23
 
 
-def standardised(block: Any, schema: Schema, scaling: Scaling, first_row: int = 0) -> Rows:
-    """Encode and scale rows, or name the first infinity in them."""
-    features = block if block.ndim == 3 else schema.encode(block)
-    rows = scaling.apply(features)
-    if rows is None:
-        row, feature = np.argwhere(np.isinf(features))[0]
-        _, column = schema.column_of(feature)
-        name = block.index[row] if hasattr(block, "iloc") else first_row + row
-        raise BadCell(
-            f"Row {name} has an infinity in column {column.name!r}. Give a finite value, or leave "
-            "it missing (NaN)."
-        )
-    return rows
+def encoded(features: np.ndarray, schema: Schema, encoding: Encoding) -> Rows | None:
+    """Turn features, or general flats, into a mixture's rows. Or return None for an infinity."""
+    if features.ndim == 3:
+        origins = across(features[:, :1] - encoding.offset, features[:, 1:]) / encoding.scale
+        return Rows.of(np.concatenate([origins, features[:, 1:]], axis=1))
+    values = encoding.numbers(features, schema)
+    return None if values is None else Rows(values, encoding.codes(features))
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     schema: Schema
-    scaling: Scaling
+    encoding: Encoding
     mixture: Mixture
-    #: The surprise beyond which a row is an outlier.
-    fence: float
+    #: The outlier score beyond which a row is an outlier.
+    threshold: float
     #: The label of each cluster of the mixture, or −1 if it was too small to keep.
-    names: np.ndarray
-    #: (2, d), the range within which standardised values are mended.
+    label_map: np.ndarray
+    #: (2, d), the range of each standardised number in the rows that were fitted
     limits: np.ndarray
     #: Whether it was fitted to flats in general position.
     general: bool
+    #: One of `STRUCTURES`.
+    structure: str
+    #: One more than the highest label that this model, or any before it, has used.
+    next_label: int
+
+    def with_mixture(self, mixture: Mixture, structure: str) -> Model:
+        """Take a mixture with other clusters, some of which may lie beyond the limits."""
+        added = slice(len(self.mixture), None)
+        ends = (
+            mixture.factors.centres[added] + side * np.sqrt(mixture.variances[added])
+            for side in (-3, 3)
+        )
+        limits = (
+            np.sort(np.vstack([self.limits, *ends]), axis=0)[[0, -1]]
+            if structure != "given"
+            else self.limits
+        )
+        k = mixture.n_clusters
+        return replace(
+            self,
+            mixture=mixture,
+            label_map=np.arange(k),
+            limits=limits,
+            structure=structure,
+            next_label=k,
+        )
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The labels, ascending. They count from 0 unless a previous model's were carried over."""
+        return np.sort(self.label_map[self.label_map >= 0])
 
     @property
     def n_clusters(self) -> int:
-        return int((self.names >= 0).sum())
+        return len(self.classes)
 
     @cached_property
-    def _by_label(self) -> np.ndarray:
-        """(n_clusters, K): whether each component belongs to each label."""
-        return np.asarray(
-            self.names[self.mixture.clusters] == np.arange(self.n_clusters)[:, None], np.float32
-        )
+    def places(self) -> np.ndarray:
+        """Each component's place in `classes`, or −1."""
+        labels = self.label_map[self.mixture.clusters]
+        return np.where(labels >= 0, np.searchsorted(self.classes, labels), -1)
 
     @property
     def centres(self) -> np.ndarray:
-        """The (n_clusters, features) centres, before scaling."""
-        weights = self._by_label * [part.size for part in self.mixture.components]
-        return self.scaling.undo(weights @ self.mixture.centres / weights.sum(axis=1)[:, None])
+        """The (n_clusters, columns) centres in the data's units, NaN for what is not a number."""
+        schema, encoding, mixture = self.schema, self.encoding, self.mixture
+        own = np.flatnonzero(self.places >= 0)
+        sizes = np.bincount(self.places[own], mixture.sizes[own])
+        means = np.zeros((self.n_clusters, len(encoding.columns) + len(encoding.levels)))
+        parts = np.hstack(
+            [mixture.factors.centres, np.exp(mixture.levels[:, :-1]) * encoding.levels]
+        )
+        np.add.at(means, self.places[own], parts[own] * mixture.sizes[own, None])
+        numbers, levels = np.split(means / sizes[:, None], [len(encoding.columns)], axis=1)
+        usual = [c.usual if isinstance(c.usual, float) else np.nan for c in schema.columns]
+        centres = np.tile(usual, (self.n_clusters, 1))
+        by_feature = {
+            f: encoding.restore(numbers[:, j], j, schema) for j, f in enumerate(encoding.columns)
+        }
+        by_feature |= {
+            f: levels[:, span].sum(axis=1)
+            for f, span in zip(encoding.coded, encoding.spans, strict=True)
+        }
+        for f, (j, column) in enumerate(schema.used):
+            centres[:, j] = np.nan if column.levels else by_feature[f]
+        return centres
+
+    def rows(self, block: Any, first_row: int = 0) -> Rows:
+        """Encode a block, or name the first infinity in it."""
+        return self._encoded(self.schema.read(block), block, 0, first_row)
+
+    def _encoded(self, features: np.ndarray, block: Any, start: int, first_row: int) -> Rows:
+        flats = generalised(features) if self.general and not np.isinf(features).any() else features
+        if (rows := encoded(flats, self.schema, self.encoding)) is None:
+            row, feature = np.argwhere(np.isinf(features))[0]
+            name = block.index[start + row] if hasattr(block, "iloc") else first_row + start + row
+            raise BadCell(
+                f"Row {name} has an infinity in column {self.schema.features[feature].name!r}. Give "
+                "a finite value, or leave it missing (NaN)."
+            )
+        return rows
 
     def chunks(self, block: Any, first_row: int = 0) -> Iterator[tuple[slice, Rows]]:
-        """Standardise a block a few rows at a time, so that no copy of it is ever made."""
-        width = max(len(self.scaling.columns), len(self.mixture.components))
-        step = max(256, CHUNK_CELLS // width)
-        if any(column.levels for column in self.schema.columns):
-            step = max(step, min(TEXT_CHUNK_ROWS, TEXT_CHUNK_CELLS // width))
-        for start in range(0, len(block), step):
-            span = slice(start, start + step)
-            part = take_rows(block, span)
-            if self.general and part.ndim == 2:
-                part = generalised(self.schema.encode(part))
-            yield span, standardised(part, self.schema, self.scaling, first_row + start)
+        """Encode a block a few rows at a time, so that no copy of it is ever made."""
+        width = int(np.prod(block.shape[1:]))
+        step = max(
+            256, CHUNK_CELLS // max(width, 16), min(16 * len(self.mixture), READ_CELLS // width)
+        )
+        stride = step * max(1, READ_CELLS // (step * width))
+        for outer in range(0, len(block), stride):
+            features = self.schema.read(take_rows(block, slice(outer, outer + stride)))
+            for inner in range(0, len(features), step):
+                rows = self._encoded(
+                    features[inner : inner + step], block, outer + inner, first_row
+                )
+                yield slice(outer + inner, outer + inner + len(rows)), rows
 
     def assign(self, block: Any, first_row: int = 0) -> np.ndarray:
         """Return (2, n) float32: each row's label, and the probability that it is right."""
         predictions = np.empty((2, len(block)), np.float32)
-        labels = np.asarray(self.names[self.mixture.clusters], np.float32)
-        reach = distance_at(self.fence, np.arange(len(self.scaling.columns) + 1)).astype(np.float32)
         for span, rows in self.chunks(block, first_row):
-            screened, chunk = self.mixture.screen(rows), predictions[:, span]
-            chunk[0], chunk[1] = labels.take(screened.nearest), 1
-            hard = screened.contested | (screened.least >= reach.take(rows.n_known))
-            if (doubtful := np.flatnonzero(hard)).size:
-                chunk[:, doubtful] = self._decide(rows[doubtful])
-        predictions[1] *= predictions[0] >= 0
+            predictions[:, span] = self.decide(rows)
         return predictions
 
-    def _decide(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        weighed = self.mixture.weigh(rows)
-        shares = self.mixture.by_cluster(weighed.shares)
-        best, doubt = least_of(1 - shares)
-        labels, confidence = self.names[best], np.minimum(1 - doubt, 1)
-        sparse = rows.n_known <= min(max(1, SPARSE_SHARE * rows.n_columns), rows.n_columns - 1)
+    def decide(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Return the labels of encoded rows, and their confidence."""
+        posterior = self.mixture.near(rows)
+        best, confidence = _likeliest_cluster(
+            posterior.candidates, posterior.responsibilities, self.mixture.clusters
+        )
+        labels, n_values = self.label_map.take(best), rows.n_known
+        if rows.codes.size:
+            n_values = n_values + (rows.codes < len(self.encoding.levels)).sum(axis=1)
+        width = rows.n_columns + rows.codes.shape[1]
+        sparse = n_values <= min(max(1, SPARSE_SHARE * width), width - 1)
         labels[sparse & (confidence < MIN_CONFIDENCE)] = UNDECIDED
-        labels[weighed.surprise(rows.n_known) > self.fence] = OUTLIER
-        labels[rows.n_known == 0] = UNDECIDED
-        return labels, confidence
+        labels[posterior.outlier_scores > self.threshold] = OUTLIER
+        labels[n_values == 0] = UNDECIDED
+        return labels, np.minimum(confidence, 1) * (labels >= 0)
 
     def probabilities(self, block: Any) -> np.ndarray:
         """Return the (n, n_clusters) probabilities, given that each row is in some cluster."""
         out = np.empty((len(block), self.n_clusters))
         for span, rows in self.chunks(block):
-            shares = (
-                np.asarray(self._by_label @ self.mixture.weigh(rows).shares, np.float64) + 1e-300
-            )
-            out[span] = (shares / shares.sum(axis=0)).T
+            shares = self.mixture.near(rows).by(self.places, self.n_clusters) + 1e-300
+            out[span] = shares / shares.sum(axis=1, keepdims=True)
         return out
 
-    def expect(self, rows: Rows, with_spread: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's (n, features) expected values, and if asked their standard deviations.
+    def log_density(self, block: Any) -> np.ndarray:
+        """Return the log-density of each row's observed values, in the data's own units."""
+        out, encoding = np.empty(len(block)), self.encoding
+        for span, rows in self.chunks(block):
+            out[span] = self.mixture.near(rows).log_density
+            if self.general:
+                out[span] -= rows.n_known * np.log(encoding.scale[0])
+                continue
+            slopes = np.tile(np.log(abs(encoding.scale)), (len(rows), 1))
+            for j in np.flatnonzero(self.schema.skewed[encoding.columns]):
+                warped = abs(rows.values[:, j] * encoding.scale[j] + encoding.offset[j])
+                knee = self.schema.features[encoding.columns[j]].knee
+                slopes[:, j] += np.log(abs(knee) / 2) + warped + np.log1p(np.exp(-2 * warped))
+            out[span] -= (
+                np.where(rows.values == rows.values, slopes, 0) @ self.mixture.number_weights
+            )
+        return out
 
-        Only the entries for a row's gaps have a meaning.
-        """
-        shares = self.mixture.weigh(rows).shares
-        shares *= shares > MIN_SHARE
-        shares /= shares.sum(axis=0)
-        means = shares.T @ self.mixture.centres
-        parts = []
-        for part, own in zip(self.mixture.components, shares, strict=True):
-            moves = part.loadings.size or isinstance(rows, General)
-            if (moves or with_spread) and (members := np.flatnonzero(own)).size:
-                seen = Conditional(rows[members], part)
-                offsets = seen.expected_offsets()
-                means[members] += (offsets * own[members]).T
-                parts.append((seen, members, own[members], offsets))
-        variances = np.zeros_like(means, shape=means.shape if with_spread else (0, rows.n_columns))
-        for seen, members, own, offsets in parts if with_spread else ():
-            squares = np.square(offsets + seen.component.centre[:, None] - means[members].T)
-            squares += seen.component.noise[:, None] + sum(map(np.square, seen.wobbles()))
-            variances[members] += (squares * own).T
-        if not isinstance(rows, General):
-            means.clip(*self.limits, out=means)
-        return self.scaling.undo(means), self.scaling.undo(np.sqrt(variances), shift=False)
+
+@kernel
+def _likeliest_cluster(
+    candidates: np.ndarray, responsibilities: np.ndarray, clusters: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cluster whose candidates have the most responsibility for each row, and that."""
+    n_slots, n = candidates.shape
+    best, most = np.empty(n, np.int32), np.zeros(n, np.float32)
+    for i in range(n):
+        best[i] = clusters[candidates[0, i]]
+        for slot in range(n_slots):
+            if responsibilities[slot, i] > 0.01:
+                cluster, total = clusters[candidates[slot, i]], np.float32(0)
+                for other in range(n_slots):
+                    if candidates[other, i] >= 0 and clusters[candidates[other, i]] == cluster:
+                        total += responsibilities[other, i]
+                if total > most[i]:
+                    best[i], most[i] = cluster, total
+    return best, most

@@ -4,44 +4,56 @@ from dataclasses import replace
 
 import numpy as np
 
-from flatdist.hierarchy.count import at_least, at_most
-from flatdist.mixture.mixture import Mixture
-from flatdist.model.model import Model
-from flatdist.model.pool import Pool
+from flatdist.model.model import OUTLIER, UNDECIDED, Model
 from flatdist.model.settings import Settings
 from flatdist.model.tally import Tally
 
-
-def completed(model: Model, rare: Mixture, pool: Pool, settings: Settings) -> Model:
-    """Add the rare clusters, and split or join to the number asked for. Or return `model` itself.
-
-    With a radius nothing is split or joined, and `named` drops any surplus.
-    """
-    wanted = settings.n_clusters if settings.radius is None else None
-    if wanted and model.n_clusters < wanted - rare.n_clusters:
-        sample = pool.draw(pool.round_size(settings), settings, 0)
-        share = len(sample) / pool.population
-        split = at_least(sample, model.mixture.scaled(share), wanted - rare.n_clusters)
-        model = pool.model(split.scaled(1 / share), settings)
-    if not rare.n_clusters and model.n_clusters <= (wanted or model.n_clusters):
-        return model
-    mixture = model.mixture + rare
-    mixture = at_most(mixture, wanted or mixture.n_clusters, model.general)
-    ends = [
-        part.centre + side * np.sqrt(part.variance) for part in rare.components for side in (-3, 3)
-    ]
-    limits = np.sort(np.vstack([model.limits, *ends]), axis=0)[[0, -1]]
-    return replace(model, mixture=mixture, names=np.arange(mixture.n_clusters), limits=limits)
+#: A cluster takes over a previous one's label if their rows overlap by this Jaccard index.
+MIN_OVERLAP = 0.3
 
 
-def named(model: Model, tally: Tally, settings: Settings, min_rows: int) -> tuple[Model, Tally]:
+def named(model: Model, tally: Tally, settings: Settings, min_rows: int) -> Model:
     """Label the clusters by falling size. Rows of those that are too small become outliers."""
     if settings.n_clusters is not None and settings.min_cluster_size is None:
         min_rows = 1
-    order = np.argsort(-tally.sizes, kind="stable")[: settings.n_clusters]
-    order = order[tally.sizes[order] >= min_rows]
-    names = np.full(len(model.names), -1)
-    names[order] = np.arange(len(order))
-    n_outliers = tally.n_outliers + tally.sizes[names < 0].sum()
-    counts = np.array([tally.n_undecided, n_outliers, *tally.sizes[order]])
-    return replace(model, names=names), tally._replace(counts=counts)
+    order = np.argsort(-tally.shares, kind="stable")[: settings.n_clusters]
+    order = order[(tally.sizes[order] >= min_rows) & (model.label_map[order] >= 0)]
+    label_map = np.full(len(model.label_map), OUTLIER)
+    label_map[order] = np.arange(len(order))
+    structure = "none" if len(order) < 2 and model.structure != "given" else model.structure
+    return replace(model, label_map=label_map, structure=structure, next_label=len(order))
+
+
+def carried_over(model: Model, tally: Tally, before: np.ndarray, next_label: int) -> Model:
+    """Give clusters the labels that a previous model gives their kept rows, `before`.
+
+    Matches are one to one. The other clusters get labels that no earlier model has used.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    kept, k = tally.kept, len(model.label_map)
+    both = (kept.labels >= 0) & (before >= 0)
+    stands_for = tally.sizes / np.maximum(
+        np.bincount(kept.labels[kept.labels >= 0], minlength=k), 1
+    )
+    shared = np.zeros((k, next_label))
+    np.add.at(shared, (kept.labels[both], before[both]), stands_for[kept.labels[both]])
+    overlap = shared / np.maximum(tally.sizes[:, None] + shared.sum(axis=0) - shared, 1)
+    overlap *= (overlap >= MIN_OVERLAP) & (model.label_map >= 0)[:, None]
+    label_map = np.full(k, OUTLIER)
+    for cluster, label in zip(*linear_sum_assignment(overlap, maximize=True), strict=True):
+        label_map[cluster] = label if overlap[cluster, label] else OUTLIER
+    new = np.flatnonzero((label_map < 0) & (model.label_map >= 0))
+    label_map[new[np.argsort(model.label_map[new])]] = next_label + np.arange(len(new))
+    return replace(model, label_map=label_map, next_label=next_label + len(new))
+
+
+def relabelled(tally: Tally, model: Model) -> Tally:
+    """Turn a tally by the mixture's clusters into one by the model's labels, in `classes` order."""
+    labels = np.array([UNDECIDED, OUTLIER, *model.label_map])
+    places = np.where(labels < 0, labels, np.searchsorted(model.classes, labels)) - UNDECIDED
+    counts = np.array([np.bincount(places, own, 2 + model.n_clusters) for own in tally.counts])
+    own = labels[tally.kept.labels - UNDECIDED]
+    return Tally(
+        counts, tally.kept._replace(labels=own, confidence=tally.kept.confidence * (own >= 0))
+    )

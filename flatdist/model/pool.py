@@ -1,4 +1,4 @@
-"""The rows that the coordinator holds: a sample whose size does not grow with the table."""
+"""The rows that the search draws on: a random sample, in an order that only the seed decides."""
 
 from __future__ import annotations
 
@@ -9,140 +9,254 @@ from typing import Any
 import numpy as np
 
 from flatdist.columns.blocks import take_rows
-from flatdist.columns.schema import Schema
+from flatdist.columns.encoding import Encoding, encode, least_variances
+from flatdist.columns.schema import Kind, Schema
 from flatdist.errors import FlatdistError
 from flatdist.hierarchy.apart import stands_apart
+from flatdist.hierarchy.cells import CELL_ROWS, MAX_CELL_ROWS
 from flatdist.mixture import em
-from flatdist.mixture.em import Sample
-from flatdist.mixture.mixture import Mixture, fence_of
-from flatdist.mixture.rows import General
-from flatdist.mixture.survey import Scaling, survey, unround, without_copies
-from flatdist.model.model import Model, standardised
-from flatdist.model.settings import DEFAULT_TAU, Settings
+from flatdist.mixture.levels import Levels
+from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.outliers import outlier_threshold
+from flatdist.mixture.reduction import is_wide
+from flatdist.mixture.sample import Family, Sample, content_keys, without_copies
+from flatdist.model.model import OUTLIER, Model, encoded
+from flatdist.model.settings import Settings
 from flatdist.pairs.partners import MAX_PARTNERS
 
-#: Rows in the pool. Shapes are as good as they get by then, and time grows with it.
+#: Rows in the first pool. Shapes are as good as they get by then, and time grows with it.
 POOL_ROWS = 16_384
-#: Rows of the pool from which columns are audited and scaled.
-SURVEY_ROWS = 4096
-#: Wide tables get fewer rows: this many cells in the pool, and this many in a round.
-POOL_CELLS, ROUND_CELLS, MIN_ROWS = 2**22, 2**20, 500
-#: Fewest flats in a round, whatever τ is.
-MIN_ROUND_ROWS = 30
+#: Wide tables get fewer rows in it: this many cells, but no fewer than `MIN_POOL_ROWS`.
+POOL_CELLS, MIN_POOL_ROWS = 2**22, 500
+#: The most cells that a pool grows to.
+MAX_POOL_CELLS = 2**25
 
 
 def pool_size(row_shape: tuple[int, ...], settings: Settings) -> int:
     """Return how many rows to fetch for a table whose rows have this shape."""
-    usual = np.clip(POOL_CELLS // max(1, prod(row_shape)), MIN_ROWS, POOL_ROWS)
+    usual = np.clip(POOL_CELLS // max(1, prod(row_shape)), MIN_POOL_ROWS, POOL_ROWS)
     return max(int(usual), (settings.tau or 0) // MAX_PARTNERS)
 
 
-def thinned(block: Any, size: int = SURVEY_ROWS) -> Any:
-    """Keep at most `size` random rows, in their order. Blocks of one length keep the same rows."""
-    if len(block) <= size:
+def surveyed(block: Any) -> Any:
+    """Keep the rows from which columns are audited and scaled: all of a small table."""
+    if len(block) <= MAX_CELL_ROWS:
         return block
-    rows = np.random.default_rng(0).choice(len(block), size, replace=False)
+    rows = np.random.default_rng(0).choice(len(block), MAX_CELL_ROWS // 2, replace=False)
     return take_rows(block, np.sort(rows))
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Standardised rows that stand for `population` rows of the table."""
+    """Encoded rows that stand for `population` rows of the table. Any first few are a sample."""
 
     sample: Sample
     population: float
     schema: Schema
-    scaling: Scaling
+    encoding: Encoding
+    settings: Settings
 
     @classmethod
-    def of(cls, block: Any, population: int, schema: Schema, settings: Settings) -> Pool:
-        """Survey and standardise a random sample of the table."""
-        features = block if block.ndim == 3 else schema.encode(block)
-        if np.isinf(features).any():  # the full pass refuses these, and knows their row numbers
-            features = np.where(np.isinf(features), np.nan, features)
-        useful = np.flatnonzero(~np.isnan(features).reshape(len(features), -1).all(axis=1))
-        if len(useful) < 2:
-            raise FlatdistError("Fewer than two rows have any value. Give rows to compare.")
-        features = features if len(useful) == len(block) else features[useful]
-        scaling, floor = survey(thinned(features), common_units=settings.radius is not None)
-        rows = scaling.apply(np.ascontiguousarray(features))
+    def of(
+        cls,
+        block: Any,
+        weights: np.ndarray | None,
+        population: int,
+        schema: Schema,
+        settings: Settings,
+    ) -> Pool:
+        """Choose an encoding from a random sample of the table, and encode that."""
+        features = _finite(schema.read(block))
+        survey = surveyed(features[:, 0] if features.ndim == 3 else features)
+        encoding = encode(
+            survey, schema, common_units=settings.radius is not None or features.ndim == 3
+        )
+        rows = encoded(survey, schema, encoding)
         assert rows is not None
-        return cls(Sample(rows, floor), population * len(useful) / len(block), schema, scaling)
+        ordered = np.array([schema.features[f].kind == Kind.ORDINAL for f in encoding.coded], bool)
+        levels = Levels.of(rows.codes, encoding.starts, ordered)
+        by_feature = settings.feature_weights(schema)
+        by_level = np.repeat(by_feature[encoding.coded], np.diff(encoding.starts))
+        column_weights = np.concatenate(
+            [by_feature[encoding.columns], by_level, [0]], dtype=np.float32
+        )
+        sample = Sample(
+            rows,
+            np.ones(len(rows), np.float32),
+            least_variances(rows.values),
+            levels,
+            column_weights,
+        )
+        pool = cls(sample, population, schema, encoding, settings)._holding(
+            features, weights, population
+        )
+        if len(pool) < 2:
+            raise FlatdistError(
+                "Fewer than two rows have any value, and a weight. Give rows to compare."
+            )
+        return pool
 
-    def refilled(self, block: Any, population: int) -> Pool:
+    def refilled(self, block: Any, weights: np.ndarray | None, population: int) -> Pool:
         """Return a pool of other rows of the same table."""
-        sample = Sample(standardised(block, self.schema, self.scaling), self.sample.floor)
-        return replace(self, sample=sample, population=population)
+        return self._holding(_finite(self.schema.read(block)), weights, population)
+
+    def _holding(self, features: np.ndarray, weights: np.ndarray | None, population: int) -> Pool:
+        rows = encoded(features, self.schema, self.encoding)
+        assert rows is not None
+        weights = np.ones(len(rows)) if weights is None else weights
+        sample = replace(self.sample, rows=rows, weights=weights)
+        useful = np.flatnonzero((sample.n_values > 0) & (weights > 0))
+        if population <= POOL_ROWS:  # then the order of the table's rows cannot matter
+            useful = useful[np.argsort(content_keys(rows)[useful], kind="stable")]
+        # The seed only chooses samples, and a table that fits in one cell is not sampled.
+        seed = self.settings.seed if population > MAX_CELL_ROWS else 0
+        sample = sample[np.random.default_rng(seed).permutation(useful)]
+        mean = sample.weights.mean() if len(sample) else 1
+        sample = replace(sample, weights=np.asarray(sample.weights / mean, np.float32))
+        return replace(self, sample=sample, population=population * len(useful) / max(1, len(rows)))
 
     def __len__(self) -> int:
         return len(self.sample)
 
-    def __getitem__(self, rows: np.ndarray) -> Pool:
-        share = len(rows) / max(1, len(self))
-        return replace(self, sample=self.sample[rows], population=self.population * share)
+    def __getitem__(self, rows: np.ndarray | slice) -> Pool:
+        sample = self.sample[rows]
+        return replace(
+            self, sample=sample, population=self.population * len(sample) / max(1, len(self))
+        )
 
-    def round_size(self, settings: Settings) -> int:
-        """Return how many flats a round compares, so that it finds about τ midpoints."""
-        if settings.tau is not None and settings.radius is None:
-            return max(MIN_ROUND_ROWS, settings.tau // MAX_PARTNERS)
-        if self.sample.rows.round and settings.radius is None:
-            return MIN_ROWS
-        usual = DEFAULT_TAU // MAX_PARTNERS
-        return max(MIN_ROWS, min(usual, ROUND_CELLS // self.sample.rows.n_columns))
+    def holding(self, sample: Sample) -> Pool:
+        """Return the pool with other rows in it."""
+        return replace(self, sample=sample)
 
-    def draw(self, size: int, settings: Settings, number: int) -> Sample:
-        """Draw the flats of round `number`."""
-        rng = np.random.default_rng([settings.seed, number])
-        n_known = self.sample.rows.n_known
+    @property
+    def family(self) -> Family | None:
+        """The family in which separated clusters are fitted, or None if the table is too wide."""
+        return None if is_wide(self.sample) else self.sample.families[0]
+
+    @property
+    def first_size(self) -> int:
+        """How many flats the first round compares."""
+        if self.settings.tau is not None and self.settings.radius is None:
+            return min(len(self), max(30, self.settings.tau // MAX_PARTNERS))
+        if self.sample.rows.spherical and self.settings.radius is None:
+            return min(len(self), CELL_ROWS // 4)  # each pair is a least-squares problem
+        return (
+            len(self)
+            if len(self) <= MAX_CELL_ROWS and self.settings.radius is None
+            else min(len(self), CELL_ROWS)
+        )
+
+    @property
+    def max_size(self) -> int:
+        """The most flats that a round may grow to."""
+        if self.settings.tau is not None or self.settings.radius is not None:
+            return self.first_size
+        if self.sample.rows.spherical:
+            return min(len(self), CELL_ROWS)
+        return max(
+            len(self), min(round(self.population), MAX_POOL_CELLS // len(self.schema.columns))
+        )
+
+    def draw(self, size: int) -> Sample:
+        """Return up to `size` flats to search."""
+        sample = self.sample[: 2 * size]
+        n_values = sample.n_values
         # Rows with a single value lie close to too many others, and would form groups by column.
-        telling = np.flatnonzero(n_known >= min(2, np.sort(n_known)[(len(self) - 1) // 2]))
-        drawn = self.sample[rng.permutation(telling)[:size]]
-        if settings.radius is not None:
-            return drawn
-        return unround(drawn[without_copies(drawn.rows)], rng)
+        sample = sample[
+            np.flatnonzero(n_values >= min(2, np.sort(n_values)[(len(sample) - 1) // 2]))[:size]
+        ]
+        return sample if self.settings.radius is not None else sample[without_copies(sample.rows)]
 
     def labels(self, mixture: Mixture) -> np.ndarray:
         """Return each row's likeliest cluster, or −1 if that does not explain it."""
-        weighed = mixture.weigh(self.sample.rows)
-        surprise = weighed.surprise(self.sample.rows.n_known)
-        likeliest = mixture.by_cluster(weighed.shares).argmax(axis=0)
-        return np.where(surprise <= fence_of(surprise), likeliest, -1)
+        posterior = mixture.near(self.sample.rows)
+        scores = posterior.outlier_scores
+        return np.where(
+            scores <= outlier_threshold(scores), mixture.clusters[posterior.likeliest], -1
+        )
 
-    def within(self, mixture: Mixture, clusters: np.ndarray) -> Pool:
-        """Return the rows of the clusters that a mask marks."""
-        return self[np.flatnonzero(np.append(clusters, False)[self.labels(mixture)])]
+    def without(self, mixture: Mixture, cluster: int) -> Pool:
+        """Return the rows of the other clusters."""
+        labels = self.labels(mixture)
+        return self[np.flatnonzero((labels >= 0) & (labels != cluster))]
 
-    def model(self, found: Mixture, settings: Settings) -> Model:
-        """Fit the shapes to all of the pool, and set the fence around them.
+    def model(self, mixture: Mixture, structure: str) -> Model:
+        """Set the outlier threshold around a mixture, and size it for the population."""
+        rows = self.sample.rows[: max(CELL_ROWS * 2, min(len(mixture), MAX_CELL_ROWS))]
+        mixture = replace(mixture, reach=np.inf).scaled(self.population / mixture.sizes.sum())
+        if self.population > POOL_ROWS and len(rows) >= CELL_ROWS:
+            mixture = mixture.screened(rows)
+        threshold = outlier_threshold(mixture.near(rows).outlier_scores)
+        values = mixture.factors.centres if rows.spherical else self.sample.rows.values
+        limits = np.nan_to_num([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
+        labels = np.arange(mixture.n_clusters)
+        return Model(
+            self.schema,
+            self.encoding,
+            mixture,
+            threshold,
+            labels,
+            limits,
+            rows.spherical,
+            structure,
+            len(labels),
+        )
 
-        If nothing was found, one nameless component still describes the rows, to mend them.
-        """
-        rows, weight = self.sample.rows, self.population / len(self)
-        if found.n_clusters:
-            large = found.sizes >= min(settings.min_rows(round(self.population)), found.sizes.max())
-            mixture = found if settings.n_clusters else found.only(large)
-        else:
-            points = rows.offsets(np.zeros(rows.n_columns, np.float32)).T
-            mixture = em.start(self.sample, points, np.zeros(len(self), int)).scaled(weight)
-        mixture, weighed = em.refine(self.sample, mixture.scaled(1 / weight), em.STEPS)
-        mixture = mixture.scaled(weight)
-        names = np.arange(mixture.n_clusters) if found.n_clusters else np.array([-1])
-        values = mixture.centres.T if isinstance(rows, General) else rows.values
-        limits = np.array([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
-        fence = fence_of(weighed.surprise(rows.n_known))
-        return Model(self.schema, self.scaling, mixture, fence, names, limits, rows.round)
+    def model_of_labels(self, block: Any, labels: np.ndarray, n_clusters: int) -> Model:
+        """Give each cluster a component, from some labelled rows of the table."""
+        rows = encoded(_finite(self.schema.read(block)), self.schema, self.encoding)
+        assert rows is not None
+        # A cluster with none of these rows borrows the first one, so that it keeps its number.
+        chosen = np.r_[np.flatnonzero(labels >= 0), np.zeros(n_clusters, int)]
+        sample = replace(self.sample, rows=rows, weights=np.ones(len(rows), np.float32))[chosen]
+        sample.weights[len(sample) - n_clusters :] = 1e-3
+        return self.model(
+            self._fitted(sample, np.r_[labels[labels >= 0], :n_clusters]), "separated"
+        )
+
+    def model_of_nothing(self) -> Model:
+        """Describe the rows by one component that has no label, which still mends them."""
+        model = self.model(self._fitted(self.sample, np.zeros(len(self), int)), "none")
+        return replace(model, label_map=np.array([OUTLIER]))
+
+    def _fitted(self, sample: Sample, labels: np.ndarray) -> Mixture:
+        values, family = sample.rows.values, self.family or Family.INDEPENDENT
+        points = np.asarray(
+            values[:, 0] if sample.rows.spherical else np.nan_to_num(values), np.float32
+        )
+        return em.fit(
+            sample,
+            em.start(sample, points, labels, family),
+            family,
+            10,
+            labels.astype(np.int32)[None],
+        )[0]
+
+    def large_enough(self, mixture: Mixture) -> Mixture:
+        """Drop the clusters that are too small to keep, unless their number is given."""
+        sizes, least = mixture.cluster_sizes, self.settings.min_rows(round(self.population))
+        large = (sizes >= min(least, sizes.max())) | bool(self.settings.n_clusters)
+        return mixture[np.flatnonzero(large[mixture.clusters])]
 
     def take_apart(self, found: Mixture, model: Model, min_rows: int) -> tuple[Mixture, Pool]:
         """Among rows that a model does not explain, keep the clusters that stand apart from it.
 
         Also returns the rows that are still unexplained.
         """
-        if not found.n_clusters:
-            return found, self
         labels, real = self.labels(found), np.zeros(found.n_clusters, bool)
-        for k in range(found.n_clusters):
-            own = labels == k
-            centre = np.mean([part.centre for part in found.of_cluster(k)], axis=0)
-            if own.mean() * self.population >= min_rows:
-                real[k] = stands_apart(self.sample.rows, own, centre, model.mixture, model.fence)
-        return found.only(real), self[np.flatnonzero(~np.append(real, False)[labels])]
+        for k in np.flatnonzero(
+            np.bincount(labels + 1)[1:] * self.population >= min_rows * len(self)
+        ):
+            centre = found.factors.centres[found.clusters == k].mean(axis=0)
+            real[k] = stands_apart(
+                self.sample.rows, labels == k, centre, model.mixture, model.threshold
+            )
+        return found[np.flatnonzero(real[found.clusters])], self[
+            np.flatnonzero(~np.append(real, False)[labels])
+        ]
+
+
+def _finite(features: np.ndarray) -> np.ndarray:
+    """Blank infinities. The full pass refuses them, and knows their row numbers."""
+    infinite = np.isinf(features)
+    return np.where(infinite, np.nan, features) if infinite.any() else features

@@ -5,14 +5,17 @@ from math import ceil, inf
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
+from flatdist.columns.schema import Schema
 from flatdist.errors import FlatdistError
 from flatdist.pairs.partners import MAX_PARTNERS
 
 STAGES = ("dbscan", "deli")
-#: Midpoints in a round: 2,000 flats with 15 partners each. Time grows with its square.
+#: Midpoints in a round with a radius, unless the user chooses.
 DEFAULT_TAU = 30_000
-#: The most midpoints in a round, at which it compares all pairs of 100,000 flats.
-MAX_TAU = 1_500_000
+#: The most midpoints in a round: those of two million flats.
+MAX_TAU = 30_000_000
 #: Without a choice, a cluster has a twentieth of the rows, within these limits.
 MIN_CLUSTER_ROWS = (2, 15)
 
@@ -37,6 +40,8 @@ class Settings:
     min_cluster_size: float | None = None
     stage: str = "dbscan"
     seed: int = 0
+    #: By name, how many times a column counts.
+    column_weights: dict[str, float] | None = None
 
     def __post_init__(self) -> None:
         for name, check in (
@@ -51,6 +56,10 @@ class Settings:
                 object.__setattr__(self, name, plain)
         require_count("The seed", self.seed, least=0)
         object.__setattr__(self, "seed", int(self.seed))
+        for name, weight in (self.column_weights or {}).items():
+            require_positive(f"The weight of column {name!r}", weight)
+        weights = {str(name): float(own) for name, own in (self.column_weights or {}).items()}
+        object.__setattr__(self, "column_weights", weights or None)
         if self.stage not in STAGES:
             raise FlatdistError(f"stage must be 'dbscan' or 'deli', not {self.stage!r}.")
 
@@ -66,6 +75,16 @@ class Settings:
             )
         if min(self.tau or 0, n_rows * MAX_PARTNERS) > MAX_TAU:
             raise FlatdistError(f"tau is above the limit of {MAX_TAU:,} for one round. Lower it.")
+
+    def feature_weights(self, schema: Schema) -> np.ndarray:
+        """Return the weight of each used column."""
+        weights, used = self.column_weights or {}, [column.name for column in schema.features]
+        if unused := [name for name in weights if name not in used]:
+            shown = ", ".join(map(repr, used[:30]))
+            raise FlatdistError(
+                f"Column {unused[0]!r} has a weight but is not clustered. Weigh one of {shown}."
+            )
+        return np.array([weights.get(name, 1.0) for name in used])
 
     def min_rows(self, n_rows: int) -> int:
         """Return the size below which a group is no cluster, in a table of `n_rows`."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from flatdist.geometry.jit import kernel
 from flatdist.geometry.pairs import meet
+from flatdist.geometry.select import least_columns
 
 #: Each flat keeps √n / 2 partners within these limits. More steady a position, and blur it.
 MIN_PARTNERS, MAX_PARTNERS = 5, 15
@@ -12,12 +13,6 @@ MIN_PARTNERS, MAX_PARTNERS = 5, 15
 PRIOR_COLUMNS = 0.5
 #: Flats whose distances to all others are held at once.
 PANEL = 128
-#: The search for the nearest first takes minima over this many interleaved lanes.
-LANES = 64
-#: This many rows are probed for a step, by this factor, in the distances to their partners.
-PROBES, JUMP = 64, 1.4
-#: Squared distances for each column below this are too fine to show such a step.
-GRAIN = 0.03
 
 
 def count_partners(n_flats: int) -> int:
@@ -50,16 +45,6 @@ def nearest_flats(flats: np.ndarray, start: int, stop: int) -> np.ndarray:
     return partners
 
 
-def is_grainy(flats: np.ndarray) -> bool:
-    """Tell whether most rows have a few partners far nearer than the rest: many tiny clusters."""
-    if flats.ndim == 3 or len(flats) < PROBES:
-        return False
-    squares = np.square(flats[:PROBES, None] - flats[nearest_flats(flats, 0, PROBES)])
-    distances = np.nansum(squares, axis=2) / np.maximum((squares >= 0).sum(axis=2), 1)
-    distances = np.sort(distances, axis=1)[:, 1:]
-    return bool((distances[:, 1:] > JUMP**2 * distances[:, :-1] + GRAIN).any(axis=1).mean() > 0.5)
-
-
 def nearest_points(points: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Return the (stop − start, k) neighbours of some of the (n, d) points, nearest first."""
     partners = np.empty((stop - start, count_partners(len(points))), np.int64)
@@ -80,37 +65,10 @@ def _per_direction(squares: np.ndarray, shared: np.ndarray) -> None:
             row[j] = (row[j] + np.float32(2) * prior) / (counts[j] + prior)
 
 
-@kernel
 def _keep_least(distances: np.ndarray, first: int, partners: np.ndarray) -> None:
     """Write the columns of the least distances in row i, leaving out column first + i."""
-    k, n = partners.shape[1], distances.shape[1]
-    least, lanes = np.empty(k, np.float32), np.empty(k, np.int64)
-    minima = np.empty(min(n, LANES), np.float32)
-    for i in range(len(distances)):
-        row, chosen = distances[i], partners[i]
-        row[first + i], minima[:], least[:] = np.inf, np.inf, np.inf
-        for start in range(0, n, LANES):
-            part = row[start : start + LANES]
-            for j in range(len(part)):
-                minima[j] = part[j] if part[j] < minima[j] else minima[j]
-        # The k least of all lie in the k lanes with the least minima.
-        for lane in range(len(minima)):
-            if minima[lane] < least[k - 1]:
-                _insert(least, lanes, minima[lane], lane)
-        limit, least[:] = least[k - 1], np.inf
-        for best in lanes:
-            for j in range(best, n, LANES):
-                if row[j] <= limit and row[j] < least[k - 1]:
-                    _insert(least, chosen, row[j], j)
-
-
-@kernel
-def _insert(least: np.ndarray, names: np.ndarray, value: float, name: int) -> None:
-    place = len(least) - 1
-    while place and least[place - 1] > value:
-        least[place], names[place] = least[place - 1], names[place - 1]
-        place -= 1
-    least[place], names[place] = value, name
+    np.fill_diagonal(distances[:, first:], np.inf)
+    partners[: len(distances)] = least_columns(distances, partners.shape[1], np.inf)
 
 
 @kernel
@@ -140,7 +98,7 @@ def complete(flats: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def settle(points: np.ndarray, partners: np.ndarray, steps: int) -> np.ndarray:
+def smooth(points: np.ndarray, partners: np.ndarray, steps: int) -> np.ndarray:
     """Move each point, `steps` times, to the mean of its midpoints with its partners."""
     share = np.float32(0.5 / partners.shape[1])
     for _ in range(steps):

@@ -19,7 +19,7 @@ import psutil
 from flatdist.errors import FlatdistError
 from flatdist.storage.records import Records
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: Seconds between an owner's signs of life, and of silence after which it counts as dead.
 HEARTBEAT, PATIENCE = 1.0, 120.0
 
@@ -131,7 +131,7 @@ def bind(records: Records, job: dict[str, Any]) -> None:
 def release(records: Records) -> None:
     """Delete the work of a job that can never finish, which frees the store for any other."""
     for name in records.names():
-        if name.startswith(("round-", "labels-")):
+        if name.startswith(("round-", "labels-", "search-", "pass-")):
             (records / name).clear()
     records.remove("zarr.json")
 

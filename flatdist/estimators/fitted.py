@@ -1,0 +1,134 @@
+"""What the estimators for rows with gaps share: fitting a table, and applying the model to one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from flatdist.columns.audit import audit
+from flatdist.columns.codes import MissingCodes
+from flatdist.columns.schema import Schema
+from flatdist.errors import FlatdistError
+from flatdist.estimators.inputs import is_lazy, n_columns, unwrap
+from flatdist.execution.coordinator import Previous, Run, cluster
+from flatdist.execution.scheduler import computing, locally
+from flatdist.execution.table import Table, is_instance
+from flatdist.execution.weights import weights_for
+from flatdist.model.align import Aligned
+from flatdist.model.model import Model
+from flatdist.model.settings import Settings
+
+
+def seed_of(random_state: int | np.random.RandomState | None) -> int:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return check_random_state(random_state).randint(2**31)
+    return random_state
+
+
+class RowEstimator(BaseEstimator):
+    """Subclasses have the parameters `kinds` and `missing`."""
+
+    kinds: dict[Any, str] | None
+    missing: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _cluster(
+        self,
+        X: Any,
+        sample_weight: Any,
+        settings: Settings,
+        store: Any = None,
+        previous: RowEstimator | None = None,
+    ) -> Run:
+        data, codes = unwrap(X), MissingCodes.of(self.missing)
+        codes.check([str(name) for name in getattr(data, "columns", range(n_columns(data)))])
+        describe = _coordinates if data.ndim == 3 else partial(audit, kinds=self.kinds)
+        row_shape = data.shape[1:] if data.ndim == 3 else (n_columns(data),)
+        earlier = (
+            None
+            if previous is None
+            else Previous(previous._fitted(), previous._aligned(data, labels))
+        )
+        table = Table.of(data)
+        table = table.map("blank", codes.blank) if any(codes) else table
+        run = cluster(
+            table,
+            row_shape,
+            settings,
+            store,
+            describe,
+            weights=weights_for(table, sample_weight),
+            previous=earlier,
+        )
+        self._adopt(run.model, settings, named=hasattr(data, "columns"))
+        return run
+
+    def _adopt(self, model: Model, settings: Settings, named: bool) -> None:
+        self._model, self._settings, self._codes = model, settings, MissingCodes.of(self.missing)
+        self.n_features_in_, self.columns_ = len(model.schema.columns), model.schema.table()
+        self.__dict__.pop("feature_names_in_", None)
+        if named:
+            self.feature_names_in_ = np.array(model.schema.names, object)
+
+    def _fitted(self) -> Model:
+        check_is_fitted(self)
+        return self._model
+
+    def _aligned(
+        self, data: Any, function: Callable[[Any, Model], Any], cellwise: bool = False
+    ) -> Callable[[Any], Any]:
+        """Return `function` for blocks of this table, whose columns may stand in another order."""
+        model = self._fitted()
+        by_name = hasattr(self, "feature_names_in_") and hasattr(data, "columns")
+        if not by_name and n_columns(data) != self.n_features_in_:
+            raise FlatdistError(
+                f"X has {n_columns(data)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        if data.ndim == 3 and not model.general:
+            raise FlatdistError("This model was fitted to rows with gaps. Give it such rows.")
+        aligned = Aligned.to(model, data.columns if by_name else None, function, cellwise)
+        return partial(_blanked, self._codes, aligned)
+
+    def _by_row(self, X: Any, function: Callable[[Any, Model], Any], cellwise: bool = False) -> Any:
+        """Apply `function(block, model)` to every block of X, lazily if X is."""
+        self._fitted()
+        data = unwrap(X, ordered=not cellwise)
+        return mapped(data, self._aligned(data, function, cellwise))
+
+
+def mapped(data: Any, apply: Callable[[Any], Any]) -> Any:
+    """Apply a function that keeps the rows to every block of a table, lazily if the table is."""
+    if is_instance(data, "dask.dataframe", "DataFrame"):
+        return data.map_partitions(apply, meta=apply(data._meta), enforce_metadata=False)
+    if not is_lazy(data):
+        with locally(), computing():
+            return Table.of(data).map("apply", apply).collect()
+    import dask.array as da
+
+    array = (data if isinstance(data, da.Array) else da.from_zarr(data)).rechunk({1: -1})
+    meta = apply(np.empty((0, array.shape[1]), array.dtype))
+    chunks, dropped = (array.chunks[0], *meta.shape[1:]), [1] * (meta.ndim == 1)
+    return array.map_blocks(apply, meta=meta, dtype=meta.dtype, chunks=chunks, drop_axis=dropped)
+
+
+def _blanked(codes: MissingCodes, apply: Aligned, block: Any) -> Any:
+    return apply(codes.blank(block))
+
+
+def _coordinates(flats: np.ndarray) -> Schema:
+    return Schema.plain(flats.shape[-1])
+
+
+def labels(block: Any, model: Model) -> np.ndarray:
+    return model.assign(block)[0].astype(np.int64)

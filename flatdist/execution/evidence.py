@@ -1,0 +1,115 @@
+"""How far a run's answer can be trusted. It is computed on demand, from the run's pool."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from zarr.storage import MemoryStore
+
+from flatdist.execution.rounds import FLATS_PER_CLUSTER, Found, Rounds
+from flatdist.execution.scheduler import compute, computing, locally
+from flatdist.execution.segments import best_fit, segmentations
+from flatdist.execution.table import constant, task
+from flatdist.execution.workspace import quiet
+from flatdist.hierarchy import evidence
+from flatdist.model.model import Model
+from flatdist.model.pool import Pool
+from flatdist.storage.records import Records
+
+MEASURES = ["stability", "separation", "held_out_log_likelihood", "bic", "smallest_share"]
+#: Clusters past the largest this many are not judged by resamples.
+MAX_JUDGED = 200
+
+
+@dataclass(frozen=True)
+class Evidence:
+    model: Model
+    pool: Pool
+
+    @cached_property
+    def _searched(self) -> tuple[Pool, Found]:
+        """One cell, with enough rows for each cluster in it."""
+        pool, k = self.pool, self.model.n_clusters
+        if k > MAX_JUDGED:
+            labels = self.model.decide(pool.sample.rows)[0]
+            pool = pool[np.flatnonzero(np.isin(labels, self.model.classes[:MAX_JUDGED]))]
+        size = max(pool.first_size, min(k, MAX_JUDGED) * FLATS_PER_CLUSTER)
+        pool = pool.holding(pool.draw(size))
+        return pool, _rounds().cell(pool.sample, pool.settings.stage)
+
+    @cached_property
+    def stability(self) -> np.ndarray:
+        """Each cluster's mean Jaccard index with its best match in resamples, by `model.classes`."""
+        model = self.model
+        with locally(), computing():
+            pool, found = self._searched
+            labels = model.decide(pool.sample.rows)[0]
+            places = np.where(labels < 0, labels, np.searchsorted(model.classes, labels))
+            draws = [
+                evidence.resampled_rows(len(pool), model.n_clusters, n)
+                for n in range(evidence.RESAMPLES)
+            ]
+            if len(draws[0]) < 5 or not model.n_clusters:
+                return np.full(model.n_clusters, np.nan)
+            assert found.cell is not None and found.hierarchy is not None
+            if pool.settings.radius is not None:
+                again = [_at_radius(pool[rows]) for rows in draws]
+            else:
+                chosen = model.structure in ("given", "overlapping")
+                fit = (
+                    best_fit(found.cell, found.hierarchy, min(model.n_clusters, MAX_JUDGED))
+                    if chosen
+                    else None
+                )
+                cell = constant(found.cell)
+                again = compute(
+                    task("resample", evidence.labels_again, cell, rows, fit) for rows in draws
+                )
+        overlaps = [
+            evidence.best_overlaps(places[rows], own, model.n_clusters)
+            for rows, own in zip(draws, again, strict=True)
+        ]
+        return np.ma.masked_invalid(overlaps).mean(axis=0).filled(np.nan)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each number of clusters. See `FlatClustering.evidence`."""
+        model, k = self.model, self.model.n_clusters
+        counts = sorted({1, *evidence.COUNTS, *([k - 1, k, k + 1] if 1 < k < 40 else [])})
+        with locally(), computing():
+            _, (_, cell, hierarchy) = self._searched
+            assert cell is not None and hierarchy is not None
+            fits = segmentations(cell, hierarchy, counts)
+            rows = {count: evidence.measures(cell, own) for count, own in fits.items()}
+        if model.structure in ("separated", "overlapping"):
+            suggested = k
+        elif (
+            model.structure == "given"
+            and hierarchy.mixture.n_clusters > 1
+            and not hierarchy.doubtful
+        ):
+            suggested = hierarchy.mixture.n_clusters
+        else:
+            suggested = evidence.most_reproducible(fits)
+        table = pd.DataFrame.from_dict(rows, "index", float, MEASURES).reindex(
+            sorted({*rows, suggested, max(k, 1)})
+        )
+        if k > 1 and k not in rows:
+            sizes = np.bincount(model.places + 1, model.mixture.sizes)[1:]
+            table.loc[k, ["stability", "smallest_share"]] = (
+                pd.Series(self.stability).mean(),
+                sizes.min() / sizes.sum(),
+            )
+        return table.assign(suggested=table.index == suggested).rename_axis("n_clusters")
+
+
+def _rounds() -> Rounds:
+    return Rounds(Records(MemoryStore()), quiet)
+
+
+def _at_radius(pool: Pool) -> np.ndarray:
+    mixture = _rounds().find(pool)[0].mixture
+    return np.full(len(pool), -1) if mixture is None else pool.labels(mixture)

@@ -1,0 +1,247 @@
+"""From the leaves of the density tree to clusters: neighbours merge unless a valley parts them.
+
+Each sweep takes a step of EM, and merges each component at most once, cheapest first. Neighbours
+that one component would not fit keep their own, and are linked into a bent cluster at the end.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from flatdist.density.hierarchy import CORE_NEIGHBOURS
+from flatdist.density.stages import edge_lengths
+from flatdist.density.union_find import find, flatten, union
+from flatdist.hierarchy.cell import Cell
+from flatdist.hierarchy.separation import DEPTH, OBVIOUS, SEPARATED, separation
+from flatdist.hierarchy.tree import Tree
+from flatdist.mixture import em
+from flatdist.mixture.covariance import SCATTERED, Moments
+from flatdist.mixture.mixture import SHORTLIST, Mixture, Posterior
+
+#: A valley with this margin stands for good, whatever its sides merge with later. Otherwise one
+#: wrong merge would spread, since the test holds only for convex groups.
+LASTING = 2.0
+#: Two components are bent if a common shape costs this many nats a row, in their three leading
+#: directions.
+BEND = 0.3
+#: Bent neighbours are linked if their rows lie at most this many times as far apart at the border
+#: as within them, unless the valley between them is deep.
+BORDER = 1.5
+
+
+class Hierarchy(NamedTuple):
+    """The separated clusters of a cell, and how they came about."""
+
+    mixture: Mixture
+    tree: Tree
+    #: (n,), each row's leaf
+    leaves: np.ndarray
+    #: The least margin of the valleys between clusters.
+    weakest: float = np.inf
+
+    def rooted(self) -> Hierarchy:
+        """Add the joins of the clusters to the tree."""
+        return self._replace(tree=self.tree.rooted(self.mixture))
+
+    @property
+    def bends(self) -> bool:
+        """Whether bent clusters are much of the answer."""
+        return len(self.mixture) >= self.mixture.n_clusters * 4 / 3
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether a valley is so slight that other rows might not show it."""
+        return self.weakest < DOUBT and not self.bends
+
+
+DOUBT = 1.5
+
+
+def agglomerate(cell: Cell, leaves: np.ndarray) -> Hierarchy:
+    """Merge leaves, numbered from 0, until a valley or a bend parts all neighbours."""
+    state = _State.of(cell, leaves)
+    state.step()
+    for steps in (1, 3):  # the last word is with components that EM has had time to fit
+        while state.sweep(steps):
+            pass
+    state.link()
+    return state.finish(leaves)
+
+
+@dataclass
+class _State:
+    cell: Cell
+    mixture: Mixture
+    #: (n,), each row's component
+    labels: np.ndarray
+    #: (K,), a leaf of each component
+    names: np.ndarray
+    #: (K, K), whether a lasting valley parts two components
+    parted: np.ndarray
+    #: The two leaves and the margin of each merge so far.
+    record: list[tuple[int, int, float]]
+    #: The bent neighbours of the last sweep.
+    bent: list[tuple[int, int]]
+    #: The least margin of its valleys.
+    weakest: float = np.inf
+
+    @classmethod
+    def of(cls, cell: Cell, leaves: np.ndarray) -> _State:
+        mixture = cell.start(leaves, cell.sample.families[0])
+        k = len(mixture)
+        return cls(cell, mixture, leaves, np.arange(k), np.zeros((k, k), bool), [], [])
+
+    def e_step(self) -> Posterior:
+        rows, own = self.cell.sample.rows, self.labels.astype(np.int32)
+        candidates = self.mixture.shortlist(rows, SHORTLIST)
+        candidates[-1] = np.where((candidates == own).any(axis=0), candidates[-1], own)
+        posterior = self.mixture.e_step(rows, candidates)
+        self.labels = posterior.likeliest
+        return posterior
+
+    def moments(self, posterior: Posterior) -> Moments:
+        totals = em.statistics(
+            self.cell.sample, self.mixture, posterior, self.cell.sample.families[0]
+        )
+        return em.moments(totals, self.mixture)
+
+    def step(self) -> None:
+        """Take a step of EM. A component that is left with under three rows joins its nearest."""
+        groups = self.moments(self.e_step())
+        held = np.bincount(self.labels, minlength=len(self.mixture))
+        kept, targets = np.flatnonzero(held >= min(3, held.max())), np.arange(len(held))
+        for c in np.setdiff1d(targets, kept):
+            targets[c] = kept[np.square(groups.means[kept] - groups.means[c]).sum(axis=1).argmin()]
+            self.record.append((self.names[targets[c]], self.names[c], np.nan))
+        self.parted = self.parted[kept][:, kept]
+        self.labels, self.names = np.searchsorted(kept, targets)[self.labels], self.names[kept]
+        self.mixture = em.m_step(groups.only(kept), self.cell.sample, self.cell.sample.families[0])
+
+    def neighbours(self, posterior: Posterior) -> np.ndarray:
+        """Return the (m, 2) components that share close pairs, or rows whose gaps hide them."""
+        k, labels = len(self.mixture), self.labels
+        pairs = np.bincount((labels[:, None] * k + labels[self.cell.graph]).ravel(), None, k * k)
+        shared = np.bincount(
+            (labels * k + posterior.candidates).ravel(), posterior.responsibilities.ravel(), k * k
+        )
+        touching = (pairs + self.cell.graph.shape[1] * shared).reshape(k, k)
+        touching = touching + touching.T
+        totals = touching.sum(axis=1)
+        return np.argwhere(np.triu(touching > 0.002 * np.minimum(totals[:, None], totals), 1))
+
+    def sweep(self, steps: int) -> bool:
+        """Merge what can be merged, and tell whether anything was."""
+        for _ in range(steps - 1):
+            self.step()
+        posterior, k = self.e_step(), len(self.mixture)
+        mixture, shares = self.mixture, posterior.by(np.arange(k), k).T.astype(np.float32)
+        pairs = self.neighbours(posterior)
+        gaps = mixture.gaps(*pairs.T)
+        order = np.argsort(gaps / np.sqrt((1 / mixture.sizes[pairs]).sum(axis=1)), kind="stable")
+        targets, busy, self.bent, self.weakest = np.arange(k), np.zeros(k, bool), [], np.inf
+        for (a, b), gap in zip(pairs[order].tolist(), gaps[order], strict=True):
+            if busy[a] or busy[b] or _surrounds(mixture, a, b) or _surrounds(mixture, b, a):
+                continue
+            pair = mixture[np.array([a, b])]
+            if self.cell.thin and _is_bent(pair):
+                self.bent.append((a, b))
+                continue
+            found = (
+                SEPARATED
+                if gap > OBVIOUS**2
+                else separation(self.cell.sample, shares[[a, b]], pair)
+            )
+            if found.margin > 0 or self.parted[a, b]:
+                self.parted[a, b] = self.parted[b, a] = self.parted[a, b] or found.margin > LASTING
+                self.weakest = min(self.weakest, found.margin)
+            else:
+                targets[b], busy[[a, b]] = a, True
+                self.record.append((self.names[a], self.names[b], found.margin))
+        if busy.any():
+            self.merge(self.moments(posterior), targets)
+        return bool(busy.any())
+
+    def merge(self, groups: Moments, targets: np.ndarray) -> None:
+        kept, names = np.unique(targets, return_inverse=True)
+        members = names == np.arange(len(kept))[:, None]
+        self.parted = members @ self.parted @ members.T
+        self.labels, self.names = names[self.labels], self.names[kept]
+        self.mixture = em.m_step(
+            groups.merged(names), self.cell.sample, self.cell.sample.families[0]
+        )
+        self.step()
+
+    def link(self) -> None:
+        """Link bent neighbours, densest border first. No line runs between them, so the border is
+        judged where they touch: by mutual reachability, against their own rows' spacing."""
+        if not self.bent:
+            return
+        graph, labels = self.cell.graph, self.labels
+        lengths = edge_lengths(self.cell.points, graph)
+        radii = lengths[:, 2 * graph.shape[1] // 3 - 1]
+        reach, others = np.maximum(lengths, np.maximum(radii[:, None], radii[graph])), labels[graph]
+        k, links = len(self.mixture), []
+        shares = self.e_step().by(np.arange(k), k).T
+        for a, b in self.bent:
+            first, second = labels == a, labels == b
+            across = np.sort(
+                np.r_[reach[first][others[first] == b], reach[second][others[second] == a]]
+            )
+            if len(across):
+                spacing = np.sqrt(np.median(radii[first]) * np.median(radii[second]))
+                links.append((across[:3].max() / (spacing + 1e-30), a, b))
+        parent = np.arange(k)
+        for border, a, b in sorted(links):
+            if border < BORDER and find(parent, a) != find(parent, b):
+                found = separation(self.cell.sample, shares[[a, b]], self.mixture[np.array([a, b])])
+                near = others[:, :CORE_NEIGHBOURS]
+                touch = (near[labels == a] == b).any() or (near[labels == b] == a).any()
+                if found.floor > DEPTH / 2 or (touch and found.floor > DEPTH / 6):
+                    union(parent, a, b)
+                    self.record.append((self.names[a], self.names[b], found.margin))
+        flatten(parent)
+        self.mixture = self.mixture.grouped(parent)
+
+    def finish(self, leaves: np.ndarray) -> Hierarchy:
+        """Dissolve scattered components, whose rows become outliers, and close the record."""
+        mixture, kept = self.mixture, np.ones(len(self.mixture), bool)
+        alone = np.bincount(mixture.clusters)[mixture.clusters] == 1
+        widths = mixture.variances.sum(axis=1)
+        for wide in np.flatnonzero(alone & (widths > SCATTERED * widths.min()))[::-1]:
+            inside = (c for c in np.flatnonzero(kept) if _surrounds(mixture, wide, c))
+            if (
+                mixture.sizes[wide] < mixture.sizes.sum() / 4
+                and (c := next(inside, None)) is not None
+            ):
+                kept[wide] = False
+                self.record.append((self.names[c], self.names[wide], np.nan))
+        record = np.array(self.record).reshape(-1, 3)
+        tree = Tree(
+            record[:, :2].astype(np.int64), record[:, 2], self.names[kept], int(leaves.max()) + 1
+        )
+        return Hierarchy(mixture[np.flatnonzero(kept)], tree, leaves, self.weakest)
+
+
+def _surrounds(mixture: Mixture, wide: int, tight: int) -> bool:
+    """Tell whether one component is scattered around another, which it must not swallow."""
+    variances, centres = mixture.variances, mixture.factors.centres
+    if (
+        variances[wide].sum() <= SCATTERED * variances[tight].sum()
+        or mixture.sizes[wide] > 3 * mixture.sizes[tight]
+    ):
+        return False
+    return bool(np.mean(np.square(centres[wide] - centres[tight]) / variances[wide]) < 3)
+
+
+def _is_bent(pair: Mixture) -> bool:
+    if not pair.factors.ranks.any():
+        return False
+    matrices, shares = pair.scale_matrices(), pair.sizes / pair.sizes.sum()
+    common, step = np.tensordot(shares, matrices, 1), np.subtract(*pair.factors.centres)
+    whole = common + shares.prod() * np.outer(step, step)
+    axes = np.linalg.eigh(whole)[1]
+    volumes = np.linalg.slogdet(axes[:, -3:].T @ np.stack([common, *matrices]) @ axes[:, -3:])[1]
+    return bool(volumes[0] - shares @ volumes[1:] > 2 * BEND)

@@ -1,0 +1,61 @@
+"""Do groups without a valley between them fit the rows better than the best single group?
+
+Halves of one long cloud are stable too, and a mixture fits any skewed column better than a normal
+does. So the single group here keeps the table's own margins and correlations: each number and
+ordinal becomes its normal score, which makes a Gaussian copula a Gaussian.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from flatdist.hierarchy.cell import Cell
+from flatdist.hierarchy.segments import ROWS, STEPS
+from flatdist.mixture import em
+from flatdist.mixture.kmeans import kmeans
+from flatdist.mixture.rows import Rows
+from flatdist.mixture.sample import Family, Sample
+
+#: Groups must beat the single one by BIC, and by this many nats a row beyond it, since no large
+#: table is exactly a copula.
+MIN_GAIN = 0.02
+#: The degrees of freedom that the single group may choose, so that heavy tails are no groups.
+DOFS = (4.0, 30.0)
+
+
+def normal_scores(sample: Sample) -> Sample:
+    """Replace numbers and ordinals by the normal quantiles of their ranks, ties in random order."""
+    levels, codes = sample.levels, sample.rows.codes
+    ordered, n_levels = levels.ordered, len(levels.shares)
+    ordinals = np.where(codes[:, ordered] < n_levels, codes[:, ordered], np.nan)
+    values = np.hstack([sample.rows.values, ordinals])
+    rng = np.random.default_rng(0)
+    order = np.lexsort((rng.random(values.shape), values), axis=0)
+    n_known = np.maximum((values == values).sum(axis=0), 1)
+    scores = np.where(values == values, ndtri((order.argsort(axis=0) + 0.5) / n_known), np.nan)
+    # Without some noise, nearly equal columns would be fitted by the floors on the variances.
+    scores += 0.2 * rng.standard_normal(scores.shape)
+    rows = Rows(
+        np.ascontiguousarray(scores, np.float32), np.where(ordered, np.int32(n_levels), codes)
+    )
+    floor = np.full(values.shape[1], 1e-3, np.float32)
+    weights = np.ones(values.shape[1] + n_levels + 1, np.float32)
+    return Sample(rows, sample.weights, floor, levels, weights)
+
+
+def gain(cell: Cell, k: int) -> float:
+    """Return by how many nats a row the best k groups beat the best single one, after BIC."""
+    cell = cell[:ROWS]
+    sample = normal_scores(cell.sample)
+    points = np.nan_to_num(sample.rows.values)
+
+    def bic(labels: np.ndarray, family: Family, dof: float) -> float:
+        first = replace(em.start(sample, points, labels, family), dof=dof)
+        return em.bic(*em.fit(sample, first, family, STEPS), sample, family)
+
+    families, alike = sample.families, np.zeros(len(cell), int)
+    single, dof = min((bic(alike, family, dof), dof) for family in families for dof in DOFS)
+    start, family = kmeans(cell.points, k, np.random.default_rng(0), 3), Family.INDEPENDENT
+    labels = em.fit(cell.sample, cell.start(start, family), family, STEPS)[1].likeliest
+    return (single - min(bic(labels, family, dof) for family in families)) / (2 * len(cell))

@@ -1,0 +1,184 @@
+"""The best fit with a given number of clusters, and how well that number reproduces."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flatdist.density.stages import dense_leaves
+from flatdist.hierarchy.agglomerate import Hierarchy, agglomerate
+from flatdist.hierarchy.cell import Cell
+from flatdist.mixture import em
+from flatdist.mixture.kmeans import kmeans
+from flatdist.mixture.mixture import SHORTLIST, Mixture, Posterior
+from flatdist.mixture.sample import Family, Sample
+
+#: Rows from which fits are compared. The winner is then fitted to more.
+ROWS = 2500
+#: Most steps of EM from one start.
+STEPS = 25
+#: Above this many clusters, only the tree's cut is tried.
+MAX_SEGMENTS = 12
+#: What a nat a row of likelihood is worth against full agreement with the other fits.
+ICL_WEIGHT = 0.4
+#: Halves of the rows to which each number of clusters is fitted again, in pairs.
+HALVES = 4
+
+
+class Fit(NamedTuple):
+    """A mixture of a cell, and where it came from."""
+
+    mixture: Mixture
+    family: Family
+    #: "tree" for a cut as it is. Otherwise EM's start: "cut", "k-means" or "whitened".
+    start: str
+
+
+class Segmentation(NamedTuple):
+    """The best fit with some number of clusters, and the evidence for it."""
+
+    fit: Fit
+    #: The mean adjusted Rand index between the fit and those from the other starts.
+    consensus: float
+    #: The mean adjusted Rand index between fits to two halves of the rows.
+    stability: float
+    #: The mean log-density of one half under the fit to the other.
+    held_out: float
+
+
+def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the adjusted Rand index of two labellings from 0 up."""
+    both, a, b, every = (
+        (counts * (counts - 1.0)).sum()
+        for counts in (
+            np.bincount(first * (second.max() + 1) + second),
+            np.bincount(first),
+            np.bincount(second),
+            np.array([len(first)]),
+        )
+    )
+    chance = a * b / max(every, 1)
+    return float((both - chance) / spread) if (spread := (a + b) / 2 - chance) else 1.0
+
+
+def _labels(cell: Cell, found: Hierarchy, k: int, start: str, tries: int) -> np.ndarray:
+    if start == "cut":
+        names = found.tree.cut(k)
+        if k > len(found.mixture):
+            return names[found.leaves[: len(cell)]]
+        return names[found.tree.components][found.mixture.near(cell.sample.rows).likeliest]
+    points = cell.points
+    if start == "whitened":  # thin, tilted clusters hide behind the direction of most variance
+        points = points - points.mean(axis=0)
+        values, axes = np.linalg.eigh(points.T @ points)
+        points = points @ (axes / np.sqrt(abs(values) + 1e-3 * values[-1] + 1e-30))[:, -k - 1 :]
+    return kmeans(np.ascontiguousarray(points, np.float32), k, np.random.default_rng(0), tries)
+
+
+def fit_from(
+    cell: Cell,
+    found: Hierarchy,
+    k: int,
+    start: str,
+    family: Family,
+    steps: int = STEPS,
+    labels: np.ndarray | None = None,
+) -> tuple[Fit, Posterior]:
+    """Fit k clusters from one start. `found` is the cell's rooted hierarchy."""
+    rows = cell.sample.rows
+    if start == "tree" and k <= len(found.mixture):
+        mixture = found.mixture.grouped(found.tree.cut(k)[found.tree.components])
+        return Fit(mixture, cell.sample.families[0], start), mixture.near(rows)
+    start = "cut" if start == "tree" else start
+    labels = _labels(cell, found, k, start, 3) if labels is None else labels
+    first = cell.start(labels, family)
+    candidates = first.shortlist(rows, MAX_SEGMENTS if k <= MAX_SEGMENTS else SHORTLIST)
+    mixture, posterior = em.fit(cell.sample, first, family, steps, candidates)
+    return Fit(mixture, family, start), posterior
+
+
+def best_fit(cell: Cell, found: Hierarchy, k: int) -> tuple[Fit, float]:
+    """Return the best fit with k clusters, and its mean agreement with the other fits.
+
+    Clearly separated and bent clusters are a cut of the tree. Otherwise each family is fitted from
+    each start, and the winner has the best sum of that agreement and of the integrated completed
+    likelihood for each row: likelihood alone follows whichever two columns are tied most closely.
+    """
+    mixture = found.mixture
+    if k == 1:
+        return fit_from(cell, found, 1, "k-means", cell.sample.families[0])[0], 1.0
+    if k <= len(mixture) and (
+        found.bends or k > MAX_SEGMENTS or (k == mixture.n_clusters and not found.doubtful)
+    ):
+        return fit_from(cell, found, k, "tree", cell.sample.families[0])[0], 1.0
+    cell = cell[: max(ROWS, 100 * k)]
+    starts = ["cut"] * (k <= found.tree.n_leaves) + ["k-means", "whitened"][
+        : 1 + (k <= MAX_SEGMENTS)
+    ]
+    tries = (
+        [fit_from(cell, found, k, "tree", cell.sample.families[0])]
+        if RAW and k <= len(mixture)
+        else []
+    )
+    for start in starts:
+        labels = _labels(cell, found, k, start, 5)
+        tries += [
+            fit_from(cell, found, k, start, family, labels=labels)
+            for family in cell.sample.families
+        ]
+    labellings = [fit.mixture.clusters[posterior.likeliest] for fit, posterior in tries]
+    agreement = np.array([[adjusted_rand(a, b) for a in labellings] for b in labellings])
+    consensus = (agreement.sum(axis=1) - 1) / max(1, len(tries) - 1)
+    icl = np.array([_icl(*own, cell.sample) for own in tries])
+    n_empty = np.array([k - len(np.unique(own)) for own in labellings])
+    best = np.lexsort((ICL_WEIGHT * icl - consensus, n_empty))[0]
+    return tries[best][0], float(consensus[best])
+
+
+RAW = True
+
+
+def _icl(fit: Fit, posterior: Posterior, sample: Sample) -> float:
+    """Return half the BIC plus the entropy of the labels, for each row. Lower is better."""
+    shares = posterior.by(fit.mixture.clusters, fit.mixture.n_clusters)
+    entropy = -(shares * np.log(shares + 1e-20)).sum(axis=1) @ sample.weights
+    return (em.bic(fit.mixture, posterior, sample, fit.family) / 2 + entropy) / len(sample)
+
+
+class Resample(NamedTuple):
+    """Some of a cell's rows, with a rooted hierarchy of their own."""
+
+    cell: Cell
+    found: Hierarchy
+
+    @classmethod
+    def of(cls, cell: Cell, rows: np.ndarray) -> Resample:
+        some = cell[rows].linked()
+        return cls(
+            some,
+            agglomerate(some, dense_leaves(some.flats, some.points, some.graph, "dbscan")).rooted(),
+        )
+
+    @classmethod
+    def half(cls, cell: Cell, number: int) -> Resample:
+        """Take the even or the odd rows of shuffle `number` // 2."""
+        rows = np.random.default_rng(number // 2).permutation(len(cell))[number % 2 :: 2]
+        return cls.of(cell, rows[: max(ROWS // 2, len(cell) // 4)])
+
+
+def segmentation(cell: Cell, found: Hierarchy, k: int, *halves: Resample) -> Segmentation:
+    """Fit k clusters, and fit them again in the same way to each of some pairs of halves."""
+    fit, consensus = best_fit(cell, found, k)
+    again = [fit_from(*half, k, fit.start, fit.family, STEPS // 2)[0].mixture for half in halves]
+    rows, stabilities, densities = cell.sample.rows[:ROWS], [], []
+    for a in range(0, len(halves), 2):
+        stabilities.append(
+            adjusted_rand(*(m.clusters[m.near(rows).likeliest] for m in again[a : a + 2]))
+        )
+        for mixture, other in ((again[a], halves[a + 1]), (again[a + 1], halves[a])):
+            sample = other.cell.sample
+            densities.append(
+                np.average(mixture.near(sample.rows).log_density, weights=sample.weights)
+            )
+    return Segmentation(fit, consensus, float(np.mean(stabilities)), float(np.mean(densities)))

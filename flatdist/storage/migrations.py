@@ -1,0 +1,95 @@
+"""Read what releases with format 1 stored, as format 2."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from flatdist.errors import FlatdistError
+from flatdist.storage.records import Records
+
+
+def model_from_format_1(
+    header: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Rewrite a saved model so that it gives the same labels.
+
+    Its categories were numbers that indicate levels, its ν was 6, and each row of `mixture` held a
+    cluster, a size, a centre, the noise, and loadings padded with zeros.
+    """
+    features = []
+    used = [
+        c
+        for c in header["columns"]
+        if c["kind"] in ("measurement", "skewed", "ordinal", "category")
+    ]
+    for f, column in enumerate(used):
+        n_levels = len(column["levels"]) if column["kind"] == "category" else 0
+        features += [(f, level) for level in (range(n_levels) if n_levels > 2 else [n_levels - 1])]
+    if arrays["columns"].min() < 0:
+        raise ValueError("a column is out of range")
+    columns, indicates = np.array(features)[arrays["columns"]].T
+    packed, names = arrays["mixture"], arrays["names"]
+    vectors = packed[:, 2:].reshape(len(packed), -1, len(columns))
+    n_clusters, given = int((names >= 0).sum()), header["settings"]["n_clusters"] is not None
+    changed = {
+        "threshold": header["fence"],
+        "structure": "given" if given else "separated" if n_clusters > 1 else "none",
+        "next_label": n_clusters,
+        "evidence": None,
+    }
+    return header | changed, arrays | {
+        "columns": columns,
+        "indicates": indicates,
+        "coded": np.empty(0),
+        "starts": np.zeros(1),
+        "levels": np.empty(0),
+        "label_map": names,
+        "clusters": packed[:, 0],
+        "sizes": packed[:, 1],
+        "centres": vectors[:, 0],
+        "noise": vectors[:, 1],
+        "loadings": vectors[:, 2:],
+        "ranks": (vectors[:, 2:].any(axis=2) * np.arange(1, vectors.shape[1] - 1)).max(
+            axis=1, initial=0
+        ),
+        "log_levels": np.zeros((len(packed), 1)),
+        "column_weights": np.ones(len(columns) + 1),
+        "scalars": np.array([6, min(len(packed), 32), np.inf]),
+    }
+
+
+def _is_format_1(records: Records) -> bool:
+    return (records.noted("zarr.json") or {}).get("attributes", {}).get("flatdist_format") == 1
+
+
+def job_for(records: Records, job: dict[str, Any]) -> dict[str, Any]:
+    """Return what must match the store's job. Format 1 audited some columns differently."""
+    return (
+        {name: own for name, own in job.items() if name != "columns"}
+        if _is_format_1(records)
+        else job
+    )
+
+
+def finished_pass(records: Records) -> Records | None:
+    """Return the last pass of a format 1 run that finished. Any other run is searched afresh."""
+    if (
+        not _is_format_1(records)
+        or (passes := set(records.names()) & {"labels-1", "labels-2"}) == set()
+    ):
+        return None
+    owners = (records.noted(f"owners/{name}") or {} for name in (records / "owners").names())
+    finished = any(owner.get("state") == "finished" for owner in owners)
+    return records / max(passes) if finished and "pass-1" not in records.names() else None
+
+
+def stored_labels(records: Records, lengths: Sequence[int]) -> np.ndarray:
+    """Return every row's label in a pass of format 1, before the clusters were named by size."""
+    blocks = [records.read(f"block-{b}") for b in range(len(lengths))]
+    if any(block is None or block.shape[1] != n for block, n in zip(blocks, lengths, strict=True)):
+        raise FlatdistError(
+            f"The store {records} has lost some of the labels that flatdist 0.1 wrote. Give a new "
+            "store or output folder."
+        )
+    return np.concatenate([block[0] for block in blocks if block is not None]).astype(np.int32)
