@@ -2,7 +2,6 @@
 
 import pytest
 
-from flatdist import FlatClustering
 from jobs.speed import scaling
 from jobs.speed.__main__ import main
 from jobs.speed.race import GROUPS, contests_of
@@ -16,8 +15,6 @@ SLOW_PEERS = ("dask-ml",)
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("group", GROUPS)
 def test_each_contest_runs_and_flatdist_does_its_work(group):
-    if group == "evidence" and not hasattr(FlatClustering, "evidence"):
-        pytest.skip("FlatClustering has no evidence()")
     least = 0.3 if group == "classes" else 0.7  # real classes overlap, and the rows are few
     for contest in contests_of(group, 0.002):
         with contest.make() as given:
