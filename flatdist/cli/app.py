@@ -53,6 +53,9 @@ def _root(
 def cluster(
     table: TablePath,
     out: Folder,
+    columns: Annotated[
+        Names, Option(metavar="COL", help="Cluster this column.  [default: all that suit]")
+    ] = None,
     ignore: Annotated[Names, Option(metavar="COL", help="Leave this column out.")] = None,
     ids: Ids = None,
     kind: Annotated[
@@ -63,6 +66,16 @@ def cluster(
         ),
     ] = None,
     missing: Missing = None,
+    weight: Annotated[str | None, Option(metavar="COL", help="The rows' weights.")] = None,
+    column_weight: Annotated[
+        Names, Option(metavar="COL=W", help="Count this column W times.")
+    ] = None,
+    outcome: Annotated[
+        Names, Option(metavar="COL", help="Leave this column out, and compare the clusters on it.")
+    ] = None,
+    previous: Annotated[
+        str | None, Option(metavar="DIR", help="An earlier run, whose cluster numbers carry over.")
+    ] = None,
     n_clusters: Annotated[int | None, Option(help="[default: from the data]")] = None,
     min_cluster_size: Annotated[float | None, Option(help="Rows, or a share of them.")] = None,
     radius: Annotated[
@@ -89,12 +102,28 @@ def cluster(
     if wrong := [entry for entry in kind or () if "=" not in entry]:
         raise FlatdistError(f"--kind {wrong[0]} names no kind. Write it as --kind zip=category.")
     kinds = {name: own.lower() for name, _, own in (entry.rpartition("=") for entry in kind or ())}
-    settings = Settings(n_clusters, radius, tau, min_cluster_size, stage, seed)
+    settings = Settings(
+        n_clusters, radius, tau, min_cluster_size, stage, seed, _weights(column_weight)
+    )
     reading = Reading(missing or (), encoding, sheet, delimiter, decimal, header, skip)
-    job = Job(table, out, settings, reading, ids or (), ignore or (), kinds)
+    roles = ids or (), ignore or (), kinds, columns or (), outcome or (), weight
+    job = Job(table, out, settings, reading, *roles, previous)
     with using(scheduler, workers), progress_bar() as progress:
         summary = run_job(job, progress)
     print_summary(summary, without_secrets(out))
+
+
+def _weights(entries: Names) -> dict[str, float]:
+    weights = {}
+    for entry in entries or ():
+        try:
+            name, weight = entry.rsplit("=", 1)
+            weights[name] = float(weight)
+        except ValueError:
+            raise FlatdistError(
+                f"--column-weight {entry} gives no weight. Write it as --column-weight income=2."
+            ) from None
+    return weights
 
 
 @app.command()
@@ -172,13 +201,15 @@ def lines(
     """Cluster segments or polylines with DeLi, and draw a map."""
     from flatdist.cli.lines import cluster_file
     from flatdist.execution.scheduler import using
+    from flatdist.report.pictures import counted
 
     with using(scheduler, workers), progress_bar() as progress:
         progress("lines", 0, 0)
         found = cluster_file(file, out, alpha, cardinality, group, layer, encoding)
     if alpha is None:
         say(f"Proposed alpha: {found['alpha']:g} {found['units']}. Set your own with --alpha.")
-    say("{n_clusters:,} clusters in {n_rows:,} lines; {n_outliers:,} in none.".format(**found))
+    clusters, rows = counted(found["n_clusters"], "cluster"), counted(found["n_rows"], "line")
+    say(f"{clusters} in {rows}; {found['n_outliers']:,} in none.")
     say(f"Labels and map.html are in {without_secrets(out)}")
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-#: The audit of a wider table is printed in part.
-MAX_COLUMNS = 200
+#: The most columns and clusters that are printed.
+MAX_COLUMNS, MAX_CLUSTERS = 200, 50
 
 
 def say(text: str, error: bool = False) -> None:
@@ -50,25 +50,38 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
 def print_summary(summary: dict[str, Any], folder: str) -> None:
     """Print the column audit, then the clusters in plain words."""
-    columns = summary["columns"]
+    from flatdist.model.words import counted
+    from flatdist.report import findings
+
+    _print_audit(summary["columns"])
+    say("")
+    say(findings.headline(summary) + ":")
+    several = summary["n_clusters"] > 1
+    for place, cluster in enumerate(summary["clusters"][:MAX_CLUSTERS]):
+        say(f"  {findings.cluster_line(cluster, several)}")
+        for measured in summary["outcomes"]:
+            level = "" if measured["level"] is None else f" is {measured['level']}"
+            estimate = " ".join(findings.outcome(measured, measured["clusters"][place]))
+            say(f"      {measured['column']}{level}: {estimate}")
+    if (more := summary["n_clusters"] - MAX_CLUSTERS) > 0:
+        say(f"  … and {counted(more, 'more cluster')}, which the report lists")
+    say(findings.unplaced(summary))
+    if summary["outcomes"]:
+        say("Each outcome has its mean or share, its 95% interval and its rows.")
+    for sentence in findings.findings(summary) + findings.cautions(summary):
+        say(str(sentence))
+    say(f"Labels, model and report.html are in {folder}")
+
+
+def _print_audit(columns: list[dict[str, Any]]) -> None:
     width = min(32, max(len(column["name"]) for column in columns))
     for column in columns[:MAX_COLUMNS]:
         say(f"{column['name'][:60]:<{width}}  {column['kind']:<12}  {column['reason']}")
     if len(columns) > MAX_COLUMNS:
-        say(f"… and {len(columns) - MAX_COLUMNS:,} more columns, which the report lists")
+        say(f"… and {len(columns) - MAX_COLUMNS:,} more, which summary.json lists")
+    say(f"Columns used: {sum(column['used'] for column in columns):,} of {len(columns):,}.")
     for column in columns:
         for code in column["suspect_codes"]:
             say(
                 f"{code:g} in {column['name']} may stand for missing. If so, add --missing={code:g}"
             )
-    say("")
-    if summary["n_clusters"] < 2:
-        say(f"No cluster structure: no valley parts the {summary['n_rows']:,} rows into groups.")
-    else:
-        say(f"{summary['n_clusters']} clusters in {summary['n_rows']:,} rows:")
-        for c in summary["clusters"]:
-            say(f"  {c['cluster']}: {c['rows']:,} rows ({c['share']:.0%}), {c['description']}")
-    say(f"{summary['n_outliers']:,} outliers; {summary['n_undecided']:,} rows with too few values.")
-    if tracked := summary["columns_whose_gaps_follow_clusters"]:
-        say(f"The clusters differ in the gaps of {', '.join(list(tracked)[:5])}.")
-    say(f"Labels, model and report.html are in {folder}")

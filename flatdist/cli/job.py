@@ -2,31 +2,34 @@
 
 import json
 import shlex
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import fsspec
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 import flatdist
-from flatdist.columns.audit import audit
+from flatdist.cli.roles import Roles
 from flatdist.columns.blocks import resolve
 from flatdist.columns.schema import Kind, Schema
 from flatdist.errors import FlatdistError, without_secrets
-from flatdist.execution.coordinator import Run, cluster
+from flatdist.execution.coordinator import Previous, cluster
 from flatdist.execution.table import Table, task
 from flatdist.execution.workspace import Progress, quiet
 from flatdist.io.readers import open_source
 from flatdist.io.shelf import remove_shelves
 from flatdist.io.source import Reading, Source
 from flatdist.io.writers import write_table
+from flatdist.model.align import Aligned
+from flatdist.model.model import Model
 from flatdist.model.profiles import Profiles
 from flatdist.model.settings import Settings
+from flatdist.report.clusters import render_report
+from flatdist.report.summary import summarise
 from flatdist.storage import model_file
 from flatdist.storage.atomic import writing
 from flatdist.storage.records import Records, open_store
@@ -45,11 +48,23 @@ class Job:
     ids: Sequence[str] = ()
     ignore: Sequence[str] = ()
     kinds: Mapping[str, str] = field(default_factory=dict)
+    #: The columns to cluster, if not all; those to compare; and the one with the rows' weights.
+    columns: Sequence[str] = ()
+    outcomes: Sequence[str] = ()
+    weight: str | None = None
+    #: An earlier run, whose cluster numbers carry over.
+    previous: str | None = None
 
     @property
     def command(self) -> str:
         """The command line that repeats the job."""
-        options = [(name.replace("_", "-"), value) for name, value in asdict(self.settings).items()]
+        settings = asdict(self.settings)
+        weights = settings.pop("column_weights") or {}
+        options = [(name.replace("_", "-"), value) for name, value in settings.items()]
+        options += [("column-weight", f"{name}={own}") for name, own in weights.items()]
+        options += [("columns", n) for n in self.columns] + [("outcome", n) for n in self.outcomes]
+        options += [("weight", self.weight)]
+        options += [("previous", self.previous and without_secrets(self.previous))]
         options += [("id", name) for name in self.ids] + [("ignore", n) for n in self.ignore]
         options += [("kind", f"{name}={kind}") for name, kind in self.kinds.items()]
         options += [("missing", code) for code in self.reading.missing]
@@ -88,48 +103,103 @@ def run_job(job: Job, progress: Progress = quiet) -> dict[str, Any]:
     progress("reading", 0, 1)
     reading = replace(job.reading, text=dict.fromkeys(job.ids, ()))
     with closing(open_source(job.input, reading, job.output)) as source:
-        _refuse_other_names(job.output, source.names)
         summary = _run(job, source, progress)
         remove_shelves(job.output)
     return summary
 
 
-def _refuse_other_names(output: str, names: list[str]) -> None:
-    """The store knows the cells, but the results also depend on which name each column bears."""
+def _refuse_other_results(output: str, names: list[str], numbering: int | None) -> None:
+    """The store knows the cells, but not the columns' names or whose numbers the clusters bear."""
     files, path = fsspec.url_to_fs(output)
-    saved = files.exists(f"{path}/{model_file.FILE_NAME}")
-    if saved and model_file.load_model(output).model.schema.names != names:
+    if not files.exists(f"{path}/{model_file.FILE_NAME}"):
+        return
+    saved = model_file.load_model(output)
+    if saved.model.schema.names != names:
+        what = "other data, whose columns had other names"
+    elif saved.notes.get("previous") != numbering:
+        what = "other settings: the clusters were numbered with another --previous, or none"
+    else:
+        return
+    raise FlatdistError(
+        f"{output} holds the results for {what}. Give a new folder with --out, or delete this one "
+        "to start afresh."
+    )
+
+
+def _previous(place: str, source: Source) -> Previous:
+    """Load an earlier run's model, and match its columns to this table's."""
+    saved = model_file.load_model(place)
+    by_name = saved.notes["named"] and source.format != "zarr"
+    if not by_name and len(source.names) != len(saved.model.schema.columns):
         raise FlatdistError(
-            f"{output} holds the results for other data, whose columns had other names. Give "
-            "a new folder with --out, or delete this one to start afresh."
+            f"The table has {len(source.names)} columns, and the model of --previous has "
+            f"{len(saved.model.schema.columns)} without names. Give the same columns in order."
         )
+    return Previous(
+        saved.model, Aligned.to(saved.model, source.names if by_name else None, _labels)
+    )
+
+
+def _labels(block: Any, model: Model) -> np.ndarray:
+    return model.assign(block)[0].astype(np.int64)
 
 
 def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
+    previous = None if job.previous is None else _previous(job.previous, source)
+    numbering = previous and zlib.crc32(
+        np.append(previous.model.mixture.sizes, previous.model.label_map).data
+    )
+    _refuse_other_results(job.output, source.names, numbering)
+    roles, weights = Roles.of(job, source), job.settings.column_weights or {}
+    weights = dict(zip(resolve(weights, source.names), weights.values(), strict=True))
+    job = replace(job, settings=replace(job.settings, column_weights=weights))
     records, folder = store_of(job.output), job.output.rstrip("/")
-    ids = resolve(job.ids, source.names)
-    kinds: dict[str, Any] = dict.fromkeys(source.index, Kind.IDENTIFIER)
-    kinds |= dict(zip(resolve(list(job.kinds), source.names), job.kinds.values(), strict=True))
-    kinds |= dict.fromkeys(resolve(job.ignore, source.names), Kind.IGNORED)
-    describe = partial(audit, kinds=kinds | dict.fromkeys(ids, Kind.IDENTIFIER))
     run = cluster(
-        source.table, (len(source.names),), job.settings, records.store, describe, progress
+        source.table,
+        (len(source.names),),
+        job.settings,
+        records.store,
+        roles.describe,
+        progress,
+        roles.weights(),
+        previous,
     )
 
     with owning(records) as lease:
         lease("writing", 0, 1)
         progress("writing", 0, 1)
-        ids = ids or identifiers(run.model.schema)
+        outcomes, ids = roles.compare(run), roles.ids or identifiers(run.model.schema)
         write_table(labelled(source, ids, run.predictions), f"{folder}/labels.{source.format}")
-        clusters = Profiles(run.model, run.tally).table(run.evidence.stability)
+        profiles = Profiles(run.model, run.tally)
+        clusters = profiles.table(run.evidence.stability)
         notes = {"ids": ids, "missing": job.reading.missing, "named": source.format != "zarr"}
+        notes |= {"kinds": roles.kinds or None, "previous": numbering}
         saved = model_file.Saved(run.model, job.settings, clusters, run.evidence.table, notes)
         model_file.save_model(f"{folder}/{model_file.FILE_NAME}", saved)
-        summary = _summary(job, run, clusters)
+        summary = {
+            "flatdist": flatdist.__version__,
+            "input": without_secrets(job.input),
+            **summarise(profiles, clusters, run.evidence.table, outcomes, job.settings),
+            "weight": roles.weight,
+            "previous": previous and _changes(str(job.previous), previous.model, run.model),
+            "settings": asdict(job.settings),
+            "command": job.command,
+        }
+        page = render_report(summary, profiles, ids)
+        with writing(f"{folder}/{REPORT}") as file:
+            file.write(page.encode())
         with writing(f"{folder}/{SUMMARY}") as file:  # last, so that it marks a finished run
             file.write(json.dumps(summary, indent=1).encode())
         lease("writing", 1, 1)
     return summary
+
+
+def _changes(place: str, before: Model, after: Model) -> dict[str, Any]:
+    return {
+        "run": without_secrets(place),
+        "new": np.setdiff1d(after.classes, before.classes).tolist(),
+        "gone": np.setdiff1d(before.classes, after.classes).tolist(),
+    }
 
 
 def identifiers(schema: Schema) -> list[str]:
@@ -149,23 +219,3 @@ def _beside(keys: pa.Table | None, predictions: np.ndarray) -> pa.Table:
         return pa.table(own)
     names = [f"{name} (input)" if name in own else name for name in keys.column_names]
     return pa.table([*keys.columns, *own.values()], [*names, *own])
-
-
-def _summary(job: Job, run: Run, clusters: pd.DataFrame) -> dict[str, Any]:
-    overview = json.loads(clusters.iloc[:, :4].reset_index().to_json(orient="records"))
-    return {
-        "flatdist": flatdist.__version__,
-        "input": without_secrets(job.input),
-        "n_rows": run.predictions.n_rows,
-        "n_clusters": run.model.n_clusters,
-        "n_outliers": run.tally.n_outliers,
-        "n_undecided": run.tally.n_undecided,
-        "clusters": overview,
-        "columns_whose_gaps_follow_clusters": {},
-        "columns": [
-            {"name": c.name, "kind": c.kind, "reason": c.reason, "suspect_codes": c.suspects}
-            for c in run.model.schema.columns
-        ],
-        "settings": asdict(job.settings),
-        "command": job.command,
-    }

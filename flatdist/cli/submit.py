@@ -51,12 +51,21 @@ class Parameters(_Table):
     tau: int | None = None
     stage: str | None = None
     seed: int | None = None
+    column_weights: dict[str, int | float] | None = None
     missing: list[Word] | None = None
     encoding: str | None = None
     sheet: Word | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: int | None = Field(None, ge=0)
     ids: list[Word] | None = Field(None, alias="id")
     ignore: list[Word] | None = None
     kinds: dict[str, str] | None = None
+    columns: list[Word] | None = None
+    outcomes: list[Word] | None = Field(None, alias="outcome")
+    weight: Word | None = None
+    previous: Location | None = None
 
 
 class Cluster(_Table):

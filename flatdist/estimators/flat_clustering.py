@@ -22,8 +22,10 @@ from flatdist.execution.table import Table, is_instance
 from flatdist.model import mend
 from flatdist.model.drift import drift_warning
 from flatdist.model.model import Model
+from flatdist.model.outcomes import compare, with_outcomes
 from flatdist.model.profiles import Profiles
 from flatdist.model.settings import Settings
+from flatdist.model.words import counted
 from flatdist.storage.model_file import Saved, load_model, save_model
 
 if TYPE_CHECKING:
@@ -274,18 +276,47 @@ class FlatClustering(ClusterMixin, RowEstimator):
             self._evidence = self._run.evidence.table
         return self._evidence.copy()
 
-    def summary(self) -> pd.DataFrame:
-        """Return a row for each cluster: size, stability over resamples, and what is typical."""
+    def summary(self, outcomes: str | Sequence[Hashable] | TableLike | None = None) -> pd.DataFrame:
+        """Describe each cluster, and compare the clusters on columns that did not shape them.
+
+        Parameters
+        ----------
+        outcomes : column names, Series or DataFrame, optional
+            Names of columns of X that were kept out of the fit, as by ``kinds={name: "ignored"}``.
+            Or values for the fitted rows, in their order. Values after an unweighted fit are
+            compared on all rows; otherwise the sample that describes each cluster serves.
+
+        Returns
+        -------
+        DataFrame indexed by cluster
+            `rows`; `share`, by weight; `stability`, the mean overlap with the best match in
+            resamples; and a `description`, which also says if the clusters restate one column.
+            Then, for an outcome x, "x mean" or "x share", its 95% interval "x low" and "x high",
+            and the "x rows" behind it. Levels are named as "x=level". Last comes each used
+            column's median or commonest level. The description and these come from a random
+            sample of each cluster, of up to 2,000 rows. Row weights count throughout.
+        """
         model = self._fitted()
         if self._summary is None:
             assert self._run is not None
             self._summary = Profiles(model, self._run.tally).table(self._run.evidence.stability)
-        return self._summary.copy()
+        if outcomes is None:
+            return self._summary.copy()
+        if self._run is None:
+            raise FlatdistError(
+                "A loaded model has no rows to compare. Fit it again, or group the outcomes by "
+                "what predict gives."
+            )
+        labels = self.labels_ if self._run.weights is None else None
+        return with_outcomes(self._summary, compare(outcomes, model, self._run.tally, labels))
 
     def _repr_html_(self) -> str:
         if not hasattr(self, "n_clusters_"):
             return estimator_html_repr(self)
-        found = f"{self.n_clusters_} clusters" if self.n_clusters_ > 1 else "no cluster structure"
+        found = f"{counted(self.n_clusters_, 'cluster')}, {self.structure_}"
+        if self.structure_ == "none":
+            limited = self.min_cluster_size or self.radius or not self.n_clusters_
+            found = counted(self.n_clusters_, "cluster") if limited else "no cluster structure"
         with pd.option_context("display.max_colwidth", 200):
             table = self.summary().to_html(max_rows=60, max_cols=30, float_format="{:.4g}".format)
         plain = "tex2jax_ignore mathjax_ignore"  # or dollar signs in the cells would start formulas

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from io import StringIO
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from markupsafe import Markup
+from markupsafe import Markup, escape
+
+from flatdist.model.words import Phrase, counted, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +29,6 @@ FIGURE_WIDTH, FONT_SIZE = 6.4, 10
 RASTER_DPI = 220
 #: A point is a stray if it lies this many widths of the central 80% of the points beyond them.
 STRAY_WIDTHS = 4
-WIDTH, HEIGHT, MARGIN = 720, 440, 14
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -148,33 +149,10 @@ def embedded(name: str, height: float, draw: Callable[[Axes], Any]) -> Markup:
     return Markup(svg[svg.index("<svg") :].replace('<g id="', f'<g id="{name}-'))
 
 
-def fitted(points: np.ndarray, frame: np.ndarray, keep_shape: bool = False) -> np.ndarray:
-    """Move (…, 2) points to pixels so that those of `frame` fill the picture."""
-    low, high = frame.reshape(-1, 2).min(axis=0), frame.reshape(-1, 2).max(axis=0)
-    room = np.array([WIDTH, HEIGHT]) - 2 * MARGIN
-    scale = room / np.where(high > low, high - low, (high - low).max() or 1)
-    pixels = (points - (low + high) / 2) * (scale.min() if keep_shape else scale) * [1, -1]
-    return (pixels + room / 2 + MARGIN).clip(3, room + 2 * MARGIN - 3)
-
-
-def paths(polylines: np.ndarray, labels: np.ndarray) -> Iterable[dict[str, Any]]:
-    """Turn (n, 2, 2) pixel segments, which may be dots, into one SVG path for each colour."""
-    shades = np.where(labels < 0, -1, labels % N_COLOURS)
-    for shade in np.unique(shades).tolist():
-        ends = np.unique(polylines[shades == shade].reshape(-1, 4).round(1), axis=0)
-        yield {
-            "colour": colour(shade),
-            "d": "".join(f"M{a:g} {b:g}L{c:g} {d:g}" for a, b, c, d in ends),
-        }
-
-
-def counted(number: int, noun: str) -> str:
-    """Put a number before a noun with a regular plural.
-
-    >>> counted(1, "cluster"), counted(1200, "line")
-    ('1 cluster', '1,200 lines')
-    """
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def isolated(text: Any) -> Markup:
+    """Escape a phrase, and keep the direction of the user's words in it from affecting ours."""
+    phrase = text if isinstance(text, Phrase) else Phrase("{}", (str(text),))
+    return escape(phrase.template).format(*map(Markup("<bdi>{}</bdi>").format, phrase.names))
 
 
 def render(template: str, **values: Any) -> str:
@@ -183,5 +161,5 @@ def render(template: str, **values: Any) -> str:
 
     loader = PackageLoader("flatdist.report")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    pages.filters["counted"] = counted
-    return pages.get_template(template).render(colour=colour, width=WIDTH, height=HEIGHT, **values)
+    pages.filters |= {"counted": counted, "percent": percent, "isolated": isolated}
+    return pages.get_template(template).render(colour=colour, **values)

@@ -118,7 +118,7 @@ def test_a_lost_worker_ends_the_experiment_and_finished_trials_stay():
         ("workers", "two", "whole numbers"),
         ("workers", "", "at least one worker count"),
         ("workers", "1 100000", "Ask for fewer workers or rows"),
-        ("taus", "9,000,000 3000", "above the limit"),
+        ("taus", "90,000,000 3000", "above the limit"),
         ("rows", 50, "at least 100"),
         ("rows", 10**13, "Ask for fewer workers or rows"),
         ("missing", 25, "share from 0"),
@@ -126,7 +126,7 @@ def test_a_lost_worker_ends_the_experiment_and_finished_trials_stay():
     ],
 )
 def test_a_mistake_in_the_form_is_named_before_anything_starts(field, value, message):
-    dashboard = Dashboard("out")
+    dashboard = Dashboard("out", rows=3_000_000)
     dashboard.form[field].value = value
     dashboard.start()
     assert message in dashboard.status.value

@@ -10,7 +10,7 @@ def opened(page, path):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     page.goto(Path(path).absolute().as_uri())
-    assert len(requests) == 1
+    assert len([url for url in requests if not url.startswith("data:")]) == 1
     return page.inner_text("body")
 
 
@@ -25,10 +25,8 @@ def test_the_report_shows_the_run_and_keeps_text_as_text(cli, people, page):
     assert page.inner_text("h1") == "2 clusters in 150 rows"
     assert ATTACK in page.inner_text("#profiles")
     assert page.locator("img, script").count() == 0
-    assert page.locator("#picture path").count() == 3
-    assert page.locator("#picture path").last.bounding_box()["width"] > 20
-    assert "ratio (Cramér's V" in page.inner_text("#tracking")
-    assert "income = 10,000,000" in text
+    assert "differ in the gaps of ratio" in page.inner_text("#findings")
+    assert "income = 10000000" in text
     assert page.locator("#audit tr").count() == 7
     assert page.inner_text("#command").startswith("flatdist cluster t.csv")
 
@@ -36,5 +34,5 @@ def test_the_report_shows_the_run_and_keeps_text_as_text(cli, people, page):
 def test_no_structure_is_a_result(cli, page):
     pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3))).to_csv("t.csv", index=False)
     assert "No cluster structure" in cli("cluster", "t.csv", "--out", "run")
-    assert "do not track" in opened(page, "run/report.html")
+    assert "no gaps" in opened(page, "run/report.html")
     assert page.inner_text("h1") == "No cluster structure in 500 rows"

@@ -1,0 +1,60 @@
+"""Numbers and sentences as people read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Phrase(NamedTuple):
+    """Our words, with a {} for each of the user's, which a page must escape and set apart."""
+
+    template: str
+    names: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.template.format(*self.names)
+
+    @classmethod
+    def of(cls, template: str, *parts: Phrase) -> Phrase:
+        """Put a phrase in the place of each {}."""
+        names = tuple(name for part in parts for name in part.names)
+        return cls(template.format(*(part.template for part in parts)), names)
+
+    @classmethod
+    def joined(cls, phrases: Iterable[Phrase], between: str = ", ") -> Phrase:
+        parts = list(phrases)
+        return cls.of(between.join(["{}"] * len(parts)), *parts)
+
+
+def counted(number: int, noun: str) -> str:
+    """Put a number before a noun with a regular plural.
+
+    >>> counted(1, "cluster"), counted(1200, "line")
+    ('1 cluster', '1,200 lines')
+    """
+    return f"{number:,} {noun}{'s' * int(number != 1)}"
+
+
+def percent(share: float) -> str:
+    """Write a share, and never round it to none or to all.
+
+    >>> [percent(share) for share in (0, 0.0002, 0.617, 0.998, 1)]
+    ['0%', '0.02%', '62%', '>99%', '100%']
+    """
+    share = round(share, 12)
+    if 0 < share < 1e-6:
+        return "<0.0001%"
+    if 0 < share < 0.01:
+        return f"{100 * share:.1g}%"
+    return ">99%" if 0.99 < share < 1 else f"{abs(share):.0%}"
+
+
+def short(value: float, digits: int = 4) -> str:
+    """Write a number to some significant digits, but keep all that stand before the point.
+
+    >>> short(51.50736), short(51.50736, 6), short(1234567.8), short(1e-9)
+    ('51.51', '51.5074', '1,234,568', '1e-09')
+    """
+    whole = len(f"{abs(value):.0f}") if abs(value) < 1e15 else 0
+    return f"{value + 0:,.{max(digits, whole)}g}"

@@ -1,0 +1,56 @@
+"""What summary.json says of a run. The report and the terminal say it in words."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from flatdist.model.outcomes import Estimate
+from flatdist.model.profiles import Profiles
+from flatdist.model.settings import Settings
+
+
+def summarise(
+    profiles: Profiles,
+    clusters: pd.DataFrame,
+    evidence: pd.DataFrame,
+    outcomes: Sequence[Estimate],
+    settings: Settings,
+) -> dict[str, Any]:
+    """Return plain values, with None for a number that could not be measured."""
+    model, tally, weights = profiles.model, profiles.tally, settings.column_weights or {}
+    return {
+        "n_rows": int(tally.counts[0].sum()),
+        "n_clusters": model.n_clusters,
+        "structure": model.structure,
+        "n_outliers": tally.n_outliers,
+        "n_undecided": tally.n_undecided,
+        "clusters": _records(clusters.iloc[:, :4]),
+        "evidence": _records(evidence),
+        "outcomes": [_outcome(estimate, model.classes) for estimate in outcomes],
+        "restated_column": profiles.restated and profiles.restated._asdict(),
+        "columns_whose_gaps_follow_clusters": profiles.tracked_gaps(),
+        "columns": [
+            {
+                "name": column.name,
+                "kind": column.kind,
+                "reason": column.reason,
+                "suspect_codes": column.suspects,
+                "used": column.used,
+                "weight": weights.get(column.name, float(column.used)),
+            }
+            for column in model.schema.columns
+        ],
+    }
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return json.loads(table.reset_index().to_json(orient="records", double_precision=15))
+
+
+def _outcome(estimate: Estimate, classes: np.ndarray) -> dict[str, Any]:
+    numbers = estimate._asdict()
+    words = {key: numbers.pop(key) for key in ("column", "level", "measure")}
+    return words | {"clusters": _records(pd.DataFrame(numbers, pd.Index(classes, name="cluster")))}
