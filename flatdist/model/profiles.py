@@ -121,20 +121,11 @@ class Profiles:
         """(columns, k): how far each column sets each cluster apart, from 0 to 1."""
         return self._traits[1]
 
-    @cached_property
-    def _digits(self) -> np.ndarray:
-        """The significant digits at which each column's spreads and differences show."""
-        own = self.contrasts
-        ends = [end.reduce(own.median, axis=1) for end in (np.fmin, np.fmax)]
-        spread = np.nan_to_num(own.upper - own.lower).mean(axis=1)
-        steps = np.array([spread, (ends[1] - ends[0]) / self.model.n_clusters])
-        ratios = np.abs(ends).max(axis=0) / np.where(steps > 0, steps, np.inf).min(axis=0)
-        return np.ceil(np.log10(np.nan_to_num(ratios).clip(100, 1e13))).astype(int) + 2
-
-    def _spelt(self, f: int, value: float) -> Phrase:
+    def _spelt(self, f: int, c: int, value: float) -> Phrase:
         levels = self.model.schema.features[f].levels
         if not levels:
-            return Phrase(short(value, self._digits[f]))
+            spread = self.contrasts.upper[f, c] - self.contrasts.lower[f, c]
+            return Phrase(short(value, spread))
         if value >= len(levels):
             return Phrase("a rare level")
         return Phrase("{}", (levels[int(value)][:80],))
@@ -146,7 +137,7 @@ class Profiles:
             here, there = percent(own.marker_share[f, c]), percent(own.marker_elsewhere[f, c])
             words = f"{{}} is more often {{}} ({here} against {there})"
             words = f"{{}} is {{}} ({here})" if own.marker_share[f, c] > 0.5 else words
-            return Phrase.of(words, name, self._spelt(f, own.marker[f, c]))
+            return Phrase.of(words, name, self._spelt(f, c, own.marker[f, c]))
         words, values = {
             HIGH: ("high {} (about {})", own.median),
             LOW: ("low {} (about {})", own.median),
@@ -154,7 +145,7 @@ class Profiles:
             LOWERED: ("often low {} (a quarter at {} or below)", own.lower),
             MIDDLE: ("mid-range {} (about {})", own.median),
         }[trait]
-        return Phrase.of(words, name, self._spelt(f, values[f, c]))
+        return Phrase.of(words, name, self._spelt(f, c, values[f, c]))
 
     @cached_property
     def descriptions(self) -> list[Phrase]:
@@ -176,12 +167,12 @@ class Profiles:
         if not own.present[f, c]:
             return Phrase("no values"), 0.0
         if not self.by_level[f]:
-            values = (self._spelt(f, q[f, c]) for q in (own.median, own.lower, own.upper))
+            values = (self._spelt(f, c, q[f, c]) for q in (own.median, own.lower, own.upper))
             sign = (trait in (HIGH, RAISED)) - (trait in (LOW, LOWERED))
             return Phrase.of("{} ({} to {})", *values), sign * strength
         shares = {own.mode[f, c]: own.mode_share[f, c]}
         shares |= {own.marker[f, c]: own.marker_share[f, c]} if strength else {}
-        parts = (Phrase.of(f"{{}} ({percent(s)})", self._spelt(f, v)) for v, s in shares.items())
+        parts = (Phrase.of(f"{{}} ({percent(s)})", self._spelt(f, c, v)) for v, s in shares.items())
         return Phrase.joined(parts), strength
 
     @cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import floor, inf, log10
 from typing import NamedTuple
 
 
@@ -50,11 +51,13 @@ def percent(share: float) -> str:
     return ">99%" if 0.99 < share < 1 else f"{abs(share):.0%}"
 
 
-def short(value: float, digits: int = 4) -> str:
-    """Write a number to some significant digits, but keep all that stand before the point.
+def short(value: float, spread: float) -> str:
+    """Write a number to a tenth of the spread of its kind, and at least to whole units.
 
-    >>> short(51.50736), short(51.50736, 6), short(1234567.8), short(1e-9)
-    ('51.51', '51.5074', '1,234,568', '1e-09')
+    >>> short(51.50736, 3), short(51.50736, 0.002), short(1234567.8, 1e6), short(3e-9, 1e-9)
+    ('51.5', '51.5074', '1,234,568', '3e-09')
     """
-    whole = len(f"{abs(value):.0f}") if abs(value) < 1e15 else 0
-    return f"{value + 0:,.{max(digits, whole)}g}"
+    if not 0 < spread < inf:
+        return f"{value + 0:,.{7 if abs(value) < 1e6 else 15}g}"
+    rounded = round(float(value), max(0, 1 - floor(log10(spread))))
+    return f"{rounded + 0:,.{15 if abs(value) < 1e15 else 6}g}"

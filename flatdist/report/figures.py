@@ -24,6 +24,8 @@ DOT_CELLS = 2**22
 SHAPES = (0.45, 0.8)
 #: The most clusters in the tree, which then fills a printed page.
 MAX_LEAVES = 40
+#: Where far clusters would flatten the rest of the tree, its axis is linear only up to here.
+LINEAR_DISTANCE = 10
 
 
 class Picture(NamedTuple):
@@ -116,9 +118,12 @@ def tree(model: Model, labels: np.ndarray) -> str:
             where = axes.get_yaxis_transform()
             text = axes.text(-0.02, row, str(name), ha="right", va="center", transform=where)
             text.set_gid(f"leaf-{name}")
+        if stretched := heights.max() > 10 * max(LINEAR_DISTANCE, heights.min()):
+            axes.set_xscale("symlog", linthresh=LINEAR_DISTANCE)
+            axes.xaxis.set_major_formatter("{x:g}")
         axes.set(xlim=(0, None), ylim=(len(rows) - 0.5, -0.5), yticks=[])
-        axes.set_xlabel("distance, in standard deviations")
-        axes.locator_params("x", nbins=6)
+        scale = f" (logarithmic from {LINEAR_DISTANCE})" if stretched else ""
+        axes.set_xlabel(f"distance, in standard deviations{scale}")
         axes.spines[["left", "top", "right"]].set_visible(False)
 
     return pictures.embedded("tree", 0.19 * len(names) + 0.9, draw)

@@ -1,7 +1,6 @@
 """What a run found, in the sentences that the report and the terminal share."""
 
 from functools import partial
-from math import ceil, log10
 from typing import Any
 
 from flatdist.model.words import Phrase, counted, percent, short
@@ -88,9 +87,8 @@ def outcome(measured: dict[str, Any], cluster: dict[str, Any]) -> list[str]:
     value, low, high = cluster["value"], cluster["low"], cluster["high"]
     if value is None:
         return ["no values"]
-    width = 0 if low is None else high - low
-    digits = ceil(log10(abs(value) / width + 10)) + 1 if width else 6
-    write: Any = percent if measured["measure"] == "share" else partial(short, digits=digits)
+    spread = 0 if low is None else high - low
+    write: Any = percent if measured["measure"] == "share" else partial(short, spread=spread)
     interval = [] if low is None else [f"({write(low)} to {write(high)})"]
     return [write(value), *interval, f"n\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{cluster['rows']:,}"]
 
@@ -140,8 +138,9 @@ def _suggestion(summary: dict[str, Any]) -> str:
         return ""
     if n == 1:
         return "No division into segments came back reliably from two halves of the rows."
+    stability = f"{best['stability']:.2f}" + ", weak" * (best["stability"] < UNSTABLE)
     return (
-        f"The most reproducible division is into {n} segments (stability {best['stability']:.2f}"
-        f"{', weak' * (best['stability'] < UNSTABLE)}), which are a convenience and need not be natural groups. To get them, run again with "
+        f"The most reproducible division is into {n} segments (stability {stability}), which are a "
+        "convenience and need not be natural groups. To get them, run again with "
         f"--n-clusters {n} and a new --out."
     )

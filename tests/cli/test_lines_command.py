@@ -66,10 +66,8 @@ def test_a_table_keeps_its_header_and_cells(cli):
 def test_longitudes_in_a_table_around_the_globe(cli):
     lon = np.array([0, 0.0009, 120, -120])
     pd.DataFrame({"lat1": 0, "lon1": lon, "lat2": 0.01, "lon2": lon}).to_csv("t.csv", index=False)
-    for alpha, n_clusters in ((98, 0), (102, 1)):
-        assert f"{n_clusters} clusters" in cli(
-            "lines", "t.csv", "--out", alpha, "--alpha", alpha, "--cardinality", 2
-        )
+    for alpha, found in ((98, "0 clusters in 4 lines"), (102, "1 cluster in 4 lines")):
+        assert found in cli("lines", "t.csv", "--out", alpha, "--alpha", alpha, "--cardinality", 2)
 
 
 def test_alpha_is_proposed_and_rows_can_be_grouped(cli):
