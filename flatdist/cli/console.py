@@ -66,6 +66,8 @@ def print_summary(summary: dict[str, Any], folder: str) -> None:
     if (more := summary["n_clusters"] - MAX_CLUSTERS) > 0:
         say(f"  … and {counted(more, 'more cluster')}, which the report lists")
     say(findings.unplaced(summary))
+    if several and (sampled := summary["rows_sampled_per_cluster"]):
+        say(f"Descriptions come from up to {sampled:,} random rows of each cluster.")
     if summary["outcomes"]:
         say("Each outcome has its mean or share, its 95% interval and its rows.")
     for sentence in findings.findings(summary) + findings.cautions(summary):

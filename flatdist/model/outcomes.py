@@ -139,7 +139,8 @@ def compare(outcomes: Any, model: Model, tally: Tally, labels: Any = None) -> li
                 f"outcomes has {len(frame):,} rows, and {n_rows:,} were fitted. Give a value for "
                 "each fitted row, in their order."
             )
-        _check_order(frame.index, kept.numbers, getattr(kept.block, "index", None))
+        if isinstance(values, pd.Series | pd.DataFrame) and isinstance(kept.block, pd.DataFrame):
+            _check_order(frame.index, kept.numbers, kept.block.index)
         frame = frame if labels is not None else frame.iloc[kept.numbers]
     found = Outcomes.of(frame, model.classes)
     rows = (kept.labels, kept.weights) if labels is None else (np.asarray(labels),)
@@ -162,11 +163,9 @@ def _left_out(name: str, model: Model, block: Any) -> pd.Series:
     return cells_of(block, j)
 
 
-def _check_order(given: pd.Index, rows: np.ndarray, fitted: pd.Index | None) -> None:
+def _check_order(given: pd.Index, rows: np.ndarray, fitted: pd.Index) -> None:
     """Values are matched by position, so an index that has the rows elsewhere is a mistake."""
-    if fitted is None or given[rows].equals(fitted):
-        return
-    if fitted.isin(given).all():
+    if not given[rows].equals(fitted) and fitted.isin(given).all():
         raise FlatdistError(
             "The outcomes' index has the fitted rows in another order. Give outcomes.loc[X.index]."
         )

@@ -54,7 +54,7 @@ def render_report(summary: dict[str, Any], profiles: Profiles, ids: list[str]) -
         findings=findings,
         n_colours=pictures.N_COLOURS,
         descriptions=profiles.descriptions,
-        sampled=_sampled(profiles),
+        sampled=summary["rows_sampled_per_cluster"],
         picture=figures.picture(model, tally),
         tree=figures.tree(model, leaves) if len(leaves) > 2 else None,
         n_leaves=len(leaves),
@@ -69,13 +69,6 @@ def render_report(summary: dict[str, Any], profiles: Profiles, ids: list[str]) -
         audited=[summary["columns"][j] for j in sorted(audited[:MAX_AUDITED])],
         kinds=Counter(column["kind"] for column in summary["columns"]).most_common(),
     )
-
-
-def _sampled(profiles: Profiles) -> int | None:
-    """Return the rows that stand for each larger cluster, or None if all rows were kept."""
-    if not profiles.model.n_clusters or (profiles.strata.counts == profiles.tally.sizes).all():
-        return None
-    return int(profiles.strata.counts.max())
 
 
 def _bands(

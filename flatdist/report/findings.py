@@ -17,9 +17,7 @@ def headline(summary: dict[str, Any]) -> str:
         return f"{counted(k, 'cluster')} in {rows}" + ", as asked" * _as_asked(summary)
     if k > 1:
         return f"{k:,} {'overlapping ' * (summary['structure'] == 'overlapping')}clusters in {rows}"
-    limited = any(
-        summary["settings"][name] for name in ("min_cluster_size", "radius", "n_clusters")
-    )
+    limited = _limits(summary)
     return f"{counted(k, 'cluster') if limited or not k else 'No cluster structure'} in {rows}"
 
 
@@ -59,9 +57,10 @@ def cautions(summary: dict[str, Any]) -> list[Phrase]:
     """Say what should keep a reader from building on the clusters."""
     found = []
     if restated := summary["restated_column"]:
+        rows = "sampled rows" if summary["rows_sampled_per_cluster"] else "clustered rows"
         words = (
             "The clusters restate the column {}: it alone gives the cluster of "
-            f"{percent(restated['share'])} of the clustered rows that have a value in it. "
+            f"{percent(restated['share'])} of the {rows} that have a value in it. "
             + ("No other column stands out." if restated["alone"] else "Other columns differ too.")
             + " To look for other groups, leave it out with --ignore."
         )
@@ -102,8 +101,17 @@ def _listed(labels: list[int]) -> str:
     return ", ".join(map(str, labels[:MAX_LISTED])) + more
 
 
+def _limits(summary: dict[str, Any]) -> str:
+    """Name the settings that bound the number of clusters, or return ""."""
+    return " and ".join(
+        f"--{name.replace('_', '-')} {value:g}"
+        for name in ("min_cluster_size", "radius", "n_clusters")
+        if (value := summary["settings"][name])
+    )
+
+
 def _structure(summary: dict[str, Any]) -> str:
-    settings, structure = summary["settings"], summary["structure"]
+    structure = summary["structure"]
     if structure == "given":
         return (
             "--n-clusters set the number of clusters, so it is a choice and no evidence that the "
@@ -115,14 +123,8 @@ def _structure(summary: dict[str, Any]) -> str:
         "not all parted by clear valleys, and rows near a border could go either way.",
         "none": "There is no evidence that the rows form separate groups.",
     }[structure]
-    limits = [
-        f"--{name.replace('_', '-')} {settings[name]:g}"
-        for name in ("min_cluster_size", "radius", "n_clusters")
-        if settings[name]
-    ]
-    if not limits:
+    if not (chosen := _limits(summary)):
         return words
-    chosen = " and ".join(limits)
     if structure == "none":
         return f"No two clusters were kept with {chosen}. Other settings may find groups."
     return f"{words} Their number depends on {chosen}."
@@ -142,5 +144,5 @@ def _suggestion(summary: dict[str, Any]) -> str:
     return (
         f"The most reproducible division is into {n} segments (stability {stability}), which are a "
         "convenience and need not be natural groups. To get them, run again with "
-        f"--n-clusters {n} and a new --out."
+        f"--n-clusters {n} {'instead, ' * bool(_limits(summary))}and a new --out."
     )

@@ -28,6 +28,7 @@ def summarise(
         "n_outliers": tally.n_outliers,
         "n_undecided": tally.n_undecided,
         "clusters": _records(clusters.iloc[:, :4]),
+        "rows_sampled_per_cluster": _sampled(profiles),
         "evidence": _records(evidence),
         "outcomes": [_outcome(estimate, model.classes) for estimate in outcomes],
         "restated_column": profiles.restated and profiles.restated._asdict(),
@@ -44,6 +45,13 @@ def summarise(
             for column in model.schema.columns
         ],
     }
+
+
+def _sampled(profiles: Profiles) -> int | None:
+    """Return the rows that stand for each larger cluster, or None if all rows were kept."""
+    if not profiles.model.n_clusters or (profiles.strata.counts == profiles.tally.sizes).all():
+        return None
+    return int(profiles.strata.counts.max())
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:

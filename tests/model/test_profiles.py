@@ -6,6 +6,7 @@ import pytest
 
 from flatdist import FlatClustering, Flats
 from flatdist.model import tally
+from flatdist.model.profiles import Profiles
 
 SIZES = [300, 200, 100]
 GROUP = np.repeat(range(3), SIZES)
@@ -16,9 +17,9 @@ def summary_of(columns, **options):
     table = pd.DataFrame(columns)
     rng = np.random.default_rng(0)
     for j in range(3):
-        table[f"x{j}"] = rng.normal(size=len(GROUP)) + 30 * (GROUP == j)
+        table[f"x{j}"] = rng.normal(size=len(GROUP)) + 30 * (j == GROUP)
     model = FlatClustering(3, column_weights=dict.fromkeys(columns, 1e-3)).fit(table, **options)
-    assert (model.labels_ == GROUP).mean() > 0.99 or options
+    assert np.equal(model.labels_, GROUP).mean() > 0.99 or options
     return model.summary()
 
 
@@ -65,14 +66,13 @@ def test_row_weights_shape_shares_and_typical_values():
 
 def test_small_samples_of_many_columns_name_few_that_do_not_differ(monkeypatch):
     monkeypatch.setattr(tally, "CLUSTER_ROWS", 20)
-    named = []
-    for seed in range(5):
-        X = np.random.default_rng(seed).normal(size=(600, 100))
-        X[:, 0] += 40 * GROUP
-        model = FlatClustering(3, radius=20.0).fit(X)
-        named += re.findall(r"(\d+) \(about", " ".join(model.summary()["description"]))
-    assert named.count("0") >= 10
-    assert len(named) - named.count("0") <= 2
+    X = np.random.default_rng(0).normal(size=(600, 110))
+    X[:, :10] += 10 * GROUP[:, None]
+    run = FlatClustering().fit(X)._run
+    assert run.tally.sizes.tolist() == pytest.approx(SIZES, abs=5)
+    named = Profiles(run.model, run.tally).strengths > 0
+    assert named[:10].mean() > 0.6
+    assert named[10:].mean() < 0.02
 
 
 def test_general_flats_are_described_by_their_likeliest_points():
@@ -82,5 +82,5 @@ def test_general_flats_are_described_by_their_likeliest_points():
     origins = (
         centres.repeat([200, 100], axis=0) + rng.normal(0, 0.3, (300, 4)) + 9 * directions[:, 0]
     )
-    said = FlatClustering().fit(Flats(origins, directions)).summary()
+    said = FlatClustering().fit(Flats.from_basis(origins, directions)).summary()
     assert said.iloc[:, 4:].to_numpy() == pytest.approx(centres, abs=0.3)
