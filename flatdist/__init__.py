@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from flatdist.estimators.dbscan import DBSCAN
     from flatdist.estimators.deli import DeLi
     from flatdist.estimators.flat_clustering import FlatClustering
+    from flatdist.estimators.flat_imputer import FlatImputer
     from flatdist.execution.collect import find_midpoints
     from flatdist.geometry.flats import Flats, midpoints
     from flatdist.geometry.lines import Lines
@@ -18,6 +19,7 @@ __all__ = [
     "DBSCAN",
     "DeLi",
     "FlatClustering",
+    "FlatImputer",
     "FlatdistError",
     "Flats",
     "Lines",
@@ -31,6 +33,7 @@ _HOMES = {
     "Dashboard": "dashboard.dashboard",
     "DeLi": "estimators.deli",
     "FlatClustering": "estimators.flat_clustering",
+    "FlatImputer": "estimators.flat_imputer",
     "FlatdistError": "errors",
     "Flats": "geometry.flats",
     "Lines": "geometry.lines",

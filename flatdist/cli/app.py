@@ -159,6 +159,18 @@ def mend(
     run: RunPath,
     table: TablePath,
     out: NewFile,
+    columns: Annotated[
+        Names, Option(metavar="COL", help="Fill only this column.  [default: all]")
+    ] = None,
+    draws: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=1000,
+            metavar="M",
+            help="Write M drawn tables, FILE-1 to FILE-M, for pooling.",
+        ),
+    ] = None,
     missing: Missing = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -177,8 +189,9 @@ def mend(
     reading = Reading(missing or (), encoding, sheet, delimiter, decimal, header, skip)
     with using(scheduler, workers), progress_bar() as progress:
         progress("mending", 0, 0)
-        n_rows = mend_file(run, table, out, reading)
-    say(f"Mended {n_rows:,} rows in {without_secrets(out)}")
+        n_rows, files = mend_file(run, table, out, reading, columns or None, draws)
+    shown = " to ".join(dict.fromkeys(map(without_secrets, (files[0], files[-1]))))
+    say(f"Mended {n_rows:,} rows in {shown}")
 
 
 @app.command()

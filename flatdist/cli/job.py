@@ -18,6 +18,7 @@ from flatdist.columns.blocks import resolve
 from flatdist.columns.schema import Kind, Schema
 from flatdist.errors import FlatdistError, without_secrets
 from flatdist.execution.coordinator import Previous, cluster
+from flatdist.execution.mending import fit_mender
 from flatdist.execution.table import Table, task
 from flatdist.execution.workspace import Progress, quiet
 from flatdist.io.readers import open_source
@@ -174,7 +175,10 @@ def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
         clusters = profiles.table(run.evidence.stability)
         notes = {"ids": ids, "missing": job.reading.missing, "named": source.format != "zarr"}
         notes |= {"kinds": roles.kinds or None, "previous": numbering}
-        saved = model_file.Saved(run.model, job.settings, clusters, run.evidence.table, notes)
+        mender = fit_mender(run.model, run.sample, run.weights, job.settings.seed)
+        saved = model_file.Saved(
+            run.model, job.settings, clusters, run.evidence.table, notes, mender
+        )
         model_file.save_model(f"{folder}/{model_file.FILE_NAME}", saved)
         summary = {
             "flatdist": flatdist.__version__,

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,15 +15,17 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from flatdist.columns.audit import audit
+from flatdist.columns.blocks import join_rows
 from flatdist.columns.codes import MissingCodes
 from flatdist.columns.schema import Schema
 from flatdist.errors import FlatdistError
-from flatdist.estimators.inputs import is_lazy, n_columns, unwrap
+from flatdist.estimators.inputs import is_lazy, n_columns, rewrap, unwrap
 from flatdist.execution.coordinator import Previous, Run, cluster
-from flatdist.execution.scheduler import computing, locally
+from flatdist.execution.scheduler import compute, computing, locally
 from flatdist.execution.table import Table, is_instance
 from flatdist.execution.weights import weights_for
 from flatdist.model.align import Aligned
+from flatdist.model.mend import Mend
 from flatdist.model.model import Model
 from flatdist.model.settings import Settings
 
@@ -42,6 +47,13 @@ class RowEstimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def _table(self, X: Any) -> tuple[Any, Table]:
+        """Return what holds the rows of X, and its blocks without the codes for missing."""
+        data, codes = unwrap(X), MissingCodes.of(self.missing)
+        codes.check([str(name) for name in getattr(data, "columns", range(n_columns(data)))])
+        table = Table.of(data)
+        return data, table.map("blank", codes.blank) if any(codes) else table
+
     def _cluster(
         self,
         X: Any,
@@ -50,17 +62,14 @@ class RowEstimator(BaseEstimator):
         store: Any = None,
         previous: RowEstimator | None = None,
     ) -> Run:
-        data, codes = unwrap(X), MissingCodes.of(self.missing)
-        codes.check([str(name) for name in getattr(data, "columns", range(n_columns(data)))])
-        describe = _coordinates if data.ndim == 3 else partial(audit, kinds=self.kinds)
+        data, table = self._table(X)
+        describe = _coordinates if data.ndim == 3 else self._describe
         row_shape = data.shape[1:] if data.ndim == 3 else (n_columns(data),)
         earlier = (
             None
             if previous is None
             else Previous(previous._fitted(), previous._aligned(data, labels))
         )
-        table = Table.of(data)
-        table = table.map("blank", codes.blank) if any(codes) else table
         run = cluster(
             table,
             row_shape,
@@ -72,6 +81,9 @@ class RowEstimator(BaseEstimator):
         )
         self._adopt(run.model, settings, named=hasattr(data, "columns"))
         return run
+
+    def _describe(self, sample: Any) -> Schema:
+        return audit(sample, self.kinds)
 
     def _adopt(self, model: Model, settings: Settings, named: bool) -> None:
         self._model, self._settings, self._codes = model, settings, MissingCodes.of(self.missing)
@@ -86,7 +98,7 @@ class RowEstimator(BaseEstimator):
 
     def _aligned(
         self, data: Any, function: Callable[[Any, Model], Any], cellwise: bool = False
-    ) -> Callable[[Any], Any]:
+    ) -> partial[Any]:
         """Return `function` for blocks of this table, whose columns may stand in another order."""
         model = self._fitted()
         by_name = hasattr(self, "feature_names_in_") and hasattr(data, "columns")
@@ -100,26 +112,63 @@ class RowEstimator(BaseEstimator):
         aligned = Aligned.to(model, data.columns if by_name else None, function, cellwise)
         return partial(_blanked, self._codes, aligned)
 
-    def _by_row(self, X: Any, function: Callable[[Any, Model], Any], cellwise: bool = False) -> Any:
+    def _by_row(self, X: Any, function: Callable[[Any, Model], Any]) -> Any:
         """Apply `function(block, model)` to every block of X, lazily if X is."""
         self._fitted()
-        data = unwrap(X, ordered=not cellwise)
-        return mapped(data, self._aligned(data, function, cellwise))
+        data = unwrap(X)
+        return mapped(data, self._aligned(data, function))
+
+    def _by_cell(self, X: Any, mend: Mend, warn: bool = False) -> Any:
+        """Return X mended, in its own kind of container. With `warn`, tell of gaps left."""
+        data = unwrap(X, ordered=False)
+        apply = self._aligned(data, mend, cellwise=True)
+        found = mapped(data, apply, paired=mend.return_std)
+        if warn and mend.reasons() and data.ndim == 2:
+            counting = replace(apply.args[1], function=mend.count_left, cellwise=False)
+            if is_lazy(data):
+                note = mend.forecast(counting.present)
+            else:
+                counts = mapped(data, partial(_blanked, self._codes, counting)).sum(axis=0)
+                note = mend.note({j: counts[j] for j in counting.present})
+            if note:
+                warnings.warn(note, stacklevel=3)
+        if mend.return_std:
+            return rewrap(X, found[0], data), rewrap(X, found[1])
+        return rewrap(X, found, data)
 
 
-def mapped(data: Any, apply: Callable[[Any], Any]) -> Any:
-    """Apply a function that keeps the rows to every block of a table, lazily if the table is."""
+def mapped(data: Any, apply: Callable[[Any], Any], paired: bool = False) -> Any:
+    """Apply a function that keeps the rows to every block of a table, lazily if the table is.
+
+    If it is `paired`, it returns two blocks, and this returns two tables.
+    """
     if is_instance(data, "dask.dataframe", "DataFrame"):
-        return data.map_partitions(apply, meta=apply(data._meta), enforce_metadata=False)
+        meta = apply(data._meta)
+        found = data.map_partitions(apply, meta=meta[0] if paired else meta, enforce_metadata=False)
+        if not paired:
+            return found
+        return [
+            found.map_partitions(itemgetter(i), meta=own, enforce_metadata=False)
+            for i, own in enumerate(meta)
+        ]
     if not is_lazy(data):
         with locally(), computing():
-            return Table.of(data).map("apply", apply).collect()
+            blocks = compute(Table.of(data).map("apply", apply).blocks)
+        parts = zip(*blocks, strict=True) if paired else [blocks]
+        joined = [own[0] if len(own) == 1 else join_rows(*own) for own in parts]
+        return joined if paired else joined[0]
     import dask.array as da
 
     array = (data if isinstance(data, da.Array) else da.from_zarr(data)).rechunk({1: -1})
-    meta = apply(np.empty((0, array.shape[1]), array.dtype))
+    metas = apply(np.empty((0, array.shape[1]), array.dtype))
+    meta = metas[0] if paired else metas
     chunks, dropped = (array.chunks[0], *meta.shape[1:]), [1] * (meta.ndim == 1)
-    return array.map_blocks(apply, meta=meta, dtype=meta.dtype, chunks=chunks, drop_axis=dropped)
+    found = array.map_blocks(apply, meta=meta, dtype=meta.dtype, chunks=chunks, drop_axis=dropped)
+    if not paired:
+        return found
+    return [
+        found.map_blocks(itemgetter(i), meta=own, dtype=own.dtype) for i, own in enumerate(metas)
+    ]
 
 
 def _blanked(codes: MissingCodes, apply: Aligned, block: Any) -> Any:

@@ -17,10 +17,12 @@ from flatdist.columns.codes import MissingCodes
 from flatdist.errors import FlatdistError
 from flatdist.estimators.fitted import RowEstimator, labels, seed_of
 from flatdist.estimators.inputs import is_lazy, unwrap
+from flatdist.execution.mending import fit_mender
 from flatdist.execution.scheduler import locally
-from flatdist.execution.table import Table, is_instance
-from flatdist.model import mend
+from flatdist.execution.table import Table
 from flatdist.model.drift import drift_warning
+from flatdist.model.mend import Mend
+from flatdist.model.mending.mender import Mender
 from flatdist.model.model import Model
 from flatdist.model.outcomes import compare, with_outcomes
 from flatdist.model.profiles import Profiles
@@ -170,6 +172,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
 
     def _adopt(self, model: Model, settings: Settings, named: bool) -> None:
         super()._adopt(model, settings, named)
+        self._mender: Mender | None = None
         self.n_clusters_, self.structure_ = model.n_clusters, model.structure
         self.classes_, self.cluster_centers_ = model.classes, model.centres
 
@@ -238,22 +241,44 @@ class FlatClustering(ClusterMixin, RowEstimator):
             return float(densities.mean())
         return float(np.average(np.asarray(densities), weights=np.asarray(sample_weight)))
 
-    def mend(self, X: Any, return_std: bool = False) -> Any:
-        """Fill the gaps of X, in the same container. Observed values stay bit for bit.
+    def mend(
+        self, X: TableLike, return_std: bool = False, *, columns: Sequence[Hashable] | None = None
+    ) -> TableLike | tuple[TableLike, TableLike]:
+        """Fill gaps with values that their columns can hold. Observed values stay bit for bit.
 
-        With `return_std`, also return each cell's uncertainty: a standard deviation, or for a
-        category the chance that it is wrong, and 0 where the value was observed.
+        A gap stays empty if no comparable row has a value, or if its column identifies rows, holds
+        dates or is nearly empty. A warning says how many and why. The first call fits the model
+        that mends. For statistics on the filled table, use `FlatImputer.draws`.
+
+        Parameters
+        ----------
+        X : table or Flats
+            A frame's columns match by name. General flats give their best points.
+        return_std : bool
+            Also return each cell's uncertainty: a standard deviation, or for a category the chance
+            that it is wrong. It is 0 where the value was observed, and NaN where a gap is left.
+        columns : list of names, optional
+            Fill only these. The others still inform the fills.
+
+        Returns
+        -------
+        table of the same kind as X, lazy if X is; or two of them
         """
-        results = [
-            self._by_row(X, f, True) for f in (mend.mend, mend.uncertainty)[: 1 + return_std]
-        ]
-        if is_instance(X, "xarray", "DataArray"):
-            results = [X.copy(data=result) for result in results]
-        elif is_instance(X, "xarray", "Dataset"):
-            results = [
-                X.copy(data={n: np.reshape(r[n].values, X[n].shape) for n in X}) for r in results
-            ]
-        return tuple(results) if return_std else results[0]
+        if np.ndim(return_std) or isinstance(return_std, str):
+            raise FlatdistError(
+                "return_std is True or False. Name columns as mend(X, columns=[…])."
+            )
+        mend = replace(Mend.of(self._fitted_mender(), columns), return_std=bool(return_std))
+        return self._by_cell(X, mend, warn=True)
+
+    def _fitted_mender(self) -> Mender:
+        model = self._fitted()
+        if self._mender is None:
+            assert self._run is not None
+            self._mender = fit_mender(
+                model, self._run.sample, self._run.weights, self._settings.seed
+            )
+        return self._mender
 
     def evidence(self) -> pd.DataFrame:
         """Compare the numbers of clusters. It is computed at the first call.
@@ -341,7 +366,10 @@ class FlatClustering(ClusterMixin, RowEstimator):
             "kinds": self.kinds and {str(name): str(kind) for name, kind in self.kinds.items()},
             "missing": self._codes.spelt(),
         }
-        save_model(path, Saved(self._model, self._settings, clusters, evidence, notes))
+        save_model(
+            path,
+            Saved(self._model, self._settings, clusters, evidence, notes, self._fitted_mender()),
+        )
 
     @classmethod
     def load(cls, path: str | PurePath) -> FlatClustering:
@@ -355,7 +383,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         -------
         FlatClustering, fitted, without `labels_` and `confidence_`
         """
-        model, settings, clusters, evidence, notes = load_model(path)
+        model, settings, clusters, evidence, notes, mender = load_model(path)
         arguments, names = asdict(settings), model.schema.names
         everywhere, own = MissingCodes.from_spelt(notes.get("missing", []), names)
         missing = (
@@ -371,6 +399,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         )
         estimator._adopt(model, settings, notes["named"])
         estimator._run, estimator._summary, estimator._evidence = None, clusters, evidence
+        estimator._mender = mender
         return estimator
 
 

@@ -63,6 +63,46 @@ def unwrap(X: Any, ordered: bool = True) -> Any:
     return X
 
 
+def rewrap(X: Any, cells: Any, before: Any = None) -> Any:
+    """Put a result with a cell for each cell of X into the kind of container that X is.
+
+    `before` is `unwrap(X)`, if the result is a mended copy of that.
+    """
+    if is_instance(X, "xarray", "DataArray"):
+        return X.copy(data=cells)
+    if is_instance(X, "xarray", "Dataset"):
+        return X.copy(data={n: np.reshape(cells[n].values, X[n].shape) for n in X})
+    if not is_instance(X, "polars", "DataFrame"):
+        return cells
+    import polars as pl
+
+    if before is None:
+        return pl.from_pandas(cells, nan_to_null=False)
+    return pl.DataFrame([_changed(X[name], before[name], cells[name]) for name in X.columns])
+
+
+def _changed(column: Any, before: pd.Series, after: pd.Series) -> Any:
+    """Write the changed cells into a Polars column. The others never pass through pandas."""
+    import polars as pl
+
+    if column.dtype.is_nested():
+        return column
+    differs = before.isna().to_numpy() != after.isna().to_numpy()
+    both = np.flatnonzero(before.notna() & after.notna())  # which differ if one was a code
+    differs[both] = np.asarray(before)[both] != np.asarray(after)[both]
+    if not differs.any():
+        return column
+    new: Any = pl.from_pandas(pd.Series(np.asarray(after, object)[differs]).convert_dtypes())
+    words = new.dtype in (pl.String, pl.Boolean) and column.null_count() == len(column)
+    kind = (
+        new.dtype
+        if column.dtype == pl.Null or (words and column.dtype.is_numeric())
+        else column.dtype
+    )
+    places = np.where(differs, len(column) + differs.cumsum() - 1, np.arange(len(column)))
+    return pl.concat([column.cast(kind), new.cast(kind)]).gather(places)
+
+
 def _masked(array: Any) -> Any:
     """Blank the fill values of an xarray that was opened without decoding them."""
     codes = fill_values(array)

@@ -15,7 +15,6 @@ import pandas as pd
 from flatdist.columns.blocks import distinct_names
 from flatdist.columns.schema import cells_of
 from flatdist.errors import FlatdistError
-from flatdist.model.mend import uncertainty
 from flatdist.model.model import Model
 
 
@@ -27,7 +26,8 @@ class Aligned:
     #: The block's place of each of the model's columns, −1 if it is absent; None if all agree.
     places: list[int] | None
     function: Callable[[Any, Model], Any]
-    #: Whether the function returns a cell for each cell, to be put back in the block's order.
+    #: Whether the function returns a cell for each cell, to be put back in the block's order. If
+    #: it returns two tables, the second holds their uncertainty.
     cellwise: bool
 
     @classmethod
@@ -59,11 +59,22 @@ class Aligned:
         result = self.function(ordered.set_axis(self.model.schema.names, axis=1), self.model)
         if not self.cellwise:
             return result
-        restored = block.isna() * np.nan if self.function is uncertainty else block.copy()
-        for own, j in enumerate(self.places):
+        if not isinstance(result, tuple):
+            return self._restored(result, block.copy())
+        unknown = pd.DataFrame(np.where(block.isna(), np.nan, 0), block.index, block.columns)
+        return self._restored(result[0], block.copy()), self._restored(result[1], unknown)
+
+    @property
+    def present(self) -> list[int]:
+        """The places, in the model, of the columns that the blocks have."""
+        places = self.places or range(len(self.model.schema.columns))
+        return [own for own, j in enumerate(places) if j >= 0]
+
+    def _restored(self, result: pd.DataFrame, into: pd.DataFrame) -> pd.DataFrame:
+        for own, j in enumerate(self.places or ()):
             if j >= 0:
-                restored.isetitem(j, result.iloc[:, own].array)
-        return restored
+                into.isetitem(j, result.iloc[:, own].array)
+        return into
 
 
 def _places(model: Model, names: list[str]) -> list[int]:

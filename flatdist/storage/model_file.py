@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 
 from flatdist.columns.encoding import Encoding
-from flatdist.columns.schema import Schema
+from flatdist.columns.schema import Kind, Schema
 from flatdist.errors import FlatdistError, without_secrets
+from flatdist.model.mending.mender import Mender
 from flatdist.model.model import STRUCTURES, Model
 from flatdist.model.settings import Settings
-from flatdist.storage import mixtures
+from flatdist.storage import menders, mixtures
 from flatdist.storage.atomic import writing
 from flatdist.storage.migrations import model_from_format_1
 from flatdist.storage.mixtures import archive, require, unarchive
@@ -49,6 +50,7 @@ class Saved(NamedTuple):
     evidence: pd.DataFrame | None
     #: Whether columns are "named", the "kinds" that were asked for, "ids" and codes for "missing".
     notes: dict[str, Any]
+    mender: Mender
 
 
 def _arrays(model: Model, extras: dict[str, Any]) -> dict[str, Any]:
@@ -90,6 +92,14 @@ def read_encoding(arrays: Mapping[str, np.ndarray], schema: Schema) -> Encoding:
         and np.isfinite([*offset, *scale, *levels]).all()
         and scale.all()
     )
+    for f, column in enumerate(schema.features):
+        own, n_levels = sorted(indicates[columns == f]), len(column.levels)
+        if column.kind != Kind.CATEGORY:
+            require(own in ([], [-1]))
+        elif own:
+            require(own == list(range(n_levels == 2, n_levels)))
+        else:
+            require(np.diff(starts)[coded == f] == n_levels + 1)
     return Encoding(columns, indicates, offset, scale, coded, starts, levels)
 
 
@@ -141,7 +151,7 @@ def save_model(path: str | PurePath, saved: Saved) -> None:
         "notes": saved.notes,
     }
     with writing(_file(path)) as file:
-        file.write(archive(_arrays(saved.model, extras)).data)
+        file.write(archive(_arrays(saved.model, extras) | menders.to_arrays(saved.mender)).data)
 
 
 def load_model(path: str | PurePath) -> Saved:
@@ -170,7 +180,11 @@ def _saved(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Saved:
     )
     require(np.array_equal(clusters.index, model.classes) and "named" in header["notes"])
     evidence = header["evidence"] and pd.DataFrame(**header["evidence"]).rename_axis("n_clusters")
-    return Saved(model, Settings(**header["settings"]), clusters, evidence, header["notes"])
+    if header["flatdist_model"] == 1:
+        mender = Mender.without_rows(model)
+    else:
+        mender = menders.from_arrays(arrays, model, read_encoding)
+    return Saved(model, Settings(**header["settings"]), clusters, evidence, header["notes"], mender)
 
 
 def _file(path: str | PurePath) -> str:
