@@ -70,7 +70,8 @@ def _written(values: pd.Series, column: pd.Series, decimal: str) -> pa.Array:
     texts = converted(values, pa.string())
     if not (unit or decimal):
         return texts
-    numbers = np.asarray(pd.to_numeric(values, errors="coerce"), np.float64)
+    bare = values.astype(str).str.removesuffix(unit) if unit else values
+    numbers = np.asarray(pd.to_numeric(bare, errors="coerce"), np.float64)
     own = spelt(np.nan_to_num(numbers), decimal or ".")
     return pc.if_else(np.isnan(numbers), texts, pc.binary_join_element_wise(own, unit, ""))
 

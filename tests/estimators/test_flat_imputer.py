@@ -3,6 +3,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -67,3 +69,36 @@ def test_pooled_intervals_hold_the_truth():
         slopes, halves = coverage.pooled(coverage.flatdist_draws(table, 8, seed))
         held.append(abs(slopes - 1) <= halves)
     assert 0.89 <= np.mean(held) < 1
+
+
+COLUMNS = [
+    lambda rng, n: rng.normal(size=n) + 1e4 * (rng.random(n) < 0.3),
+    lambda rng, n: np.where(rng.random(n) < 0.02, 1e30, rng.normal(size=n)),
+    lambda rng, n: -np.exp(3 * rng.normal(size=n)) * (rng.random(n) < 0.6),
+    lambda rng, n: rng.integers(4, size=n) * 1.0,
+    lambda rng, n: 1e9 + rng.integers(200, size=n),
+    lambda rng, n: rng.choice([*"ab"], n),
+    lambda rng, n: rng.choice([*"abcdefghijklmnop"][: max(2, n // 6)], n),
+    lambda rng, n: rng.random(n) < 0.1,
+]
+
+
+@given(
+    st.integers(0, 999),
+    st.sampled_from([12, 40, 150]),
+    st.lists(st.sampled_from(COLUMNS), min_size=1, max_size=5),
+    st.sampled_from([0.1, 0.6]),
+)
+def test_any_table_is_filled_within_each_columns_own_values(seed, n, columns, share):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({f"c{j}": make(rng, n) for j, make in enumerate(columns)})
+    hidden = (rng.random(table.shape) < share) & (np.arange(n) >= 10)[:, None]
+    table = table.mask(hidden).assign(anchor=rng.choice([*"xy"], n))
+    imputer = FlatImputer().fit(table)
+    for filled in (imputer.transform(table), *imputer.draws(table, 3)):
+        pd.testing.assert_frame_equal(filled.where(table.notna()), table, check_exact=True)
+        for name, cells in table.items():
+            if cells.dtype == float:
+                assert filled[name].between(cells.min(), cells.max()).all()
+            else:
+                assert set(filled[name]) == set(cells.dropna())
