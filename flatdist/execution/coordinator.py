@@ -171,8 +171,10 @@ class _Fitting:
             return pool.model_of_nothing()
         if pool.settings.n_clusters is None and (fit := segments.overlapping(found)) is not None:
             return self._model_of(fit, "overlapping")
-        mixture = pool.large_enough(self._peel(found.mixture, pool))
-        return pool.model(polished(mixture, pool, pool.family), "separated")
+        mixture = polished(pool.large_enough(self._peel(found.mixture, pool)), pool, pool.family)
+        if segments.may_overlap(found, mixture, pool) and (finer := segments.as_normals(mixture, pool)):
+            return pool.model(finer, "overlapping")
+        return pool.model(mixture, "separated")
 
     def _model_of(self, fit: Fit, structure: str) -> Model:
         assert self._found.cell is not None

@@ -89,7 +89,6 @@ class Evidence:
         elif (
             model.structure == "given"
             and hierarchy.mixture.n_clusters > 1
-            and not hierarchy.doubtful
         ):
             suggested = hierarchy.mixture.n_clusters
         else:

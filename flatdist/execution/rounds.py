@@ -19,16 +19,14 @@ from flatdist.mixture import polish
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.reduction import is_wide
 from flatdist.mixture.sample import Family, Sample
-from flatdist.model.pool import Pool
+from flatdist.model.pool import POOL_ROWS, Pool
 from flatdist.model.settings import DEFAULT_TAU
 from flatdist.pairs.partners import MAX_PARTNERS
 from flatdist.storage.mixtures import pack, unpack
 from flatdist.storage.records import Records
 
-#: A round with fewer flats than this for each cluster is repeated with more.
-FLATS_PER_CLUSTER = 40
-#: What a step up the ladder of sample sizes multiplies by.
-GROWTH = 4
+#: A round aims at this many flats for each cluster, and is repeated if it had under two thirds.
+FLATS_PER_CLUSTER = 50
 #: The answer has stopped changing once its number of clusters moves by less than this share.
 SETTLED = 0.03
 #: Rows in one task of EM or of labelling the sample.
@@ -63,31 +61,19 @@ class Rounds:
         size, most = pool.first_size, pool.max_size if enlarge else min(len(pool), pool.max_size)
 
         def holding(n_rows: int) -> Pool:
-            return enlarge(min(most, 2 * n_rows)) if enlarge and n_rows > len(pool) else pool
+            return enlarge(n_rows) if enlarge and n_rows > len(pool) else pool
 
         found = self._round(pool, size, None)
-        while size < most and found.mixture is not None:
-            known = found.mixture
-            if found.n_clusters * FLATS_PER_CLUSTER > size:
-                size = min(
-                    most,
-                    max(
-                        found.n_clusters * FLATS_PER_CLUSTER * 5 // 4,
-                        min(GROWTH * size, cells.MAX_CELL_ROWS),
-                    ),
-                )
-            elif cells.hides_clusters(pool.sample.rows[: cells.MAX_CELL_ROWS * 2], known):
-                resolved = False
-                while size < most and not resolved:  # a single cell shows if a round is worth it
-                    size = min(most, GROWTH * size)
-                    pool = holding(size)
-                    resolved = self._resolves(pool.draw(size), pool)
-                if not resolved:
-                    break
-                known = None
+        while size < most and (known := found.mixture) is not None:
+            hidden = 0 if size > cells.MAX_CELL_ROWS else cells.hidden_clusters(pool.sample.rows[:POOL_ROWS], known)
+            wanted = min(most, FLATS_PER_CLUSTER * hidden)
+            if wanted > size and self._resolves((pool := holding(wanted)).draw(wanted), pool):
+                size, known = wanted, None
+            elif FLATS_PER_CLUSTER * found.n_clusters > 1.5 * size:
+                size = min(most, FLATS_PER_CLUSTER * found.n_clusters)
             else:
                 break
-            pool = holding(size)
+            pool = holding(size := max(size, min(most, cells.MAX_CELL_ROWS)))
             before, found = found, self._round(pool, size, known)
             if abs(found.n_clusters - before.n_clusters) <= SETTLED * before.n_clusters:
                 break
@@ -126,7 +112,7 @@ class Rounds:
 
     def _resolves(self, sample: Sample, pool: Pool) -> bool:
         """Tell whether one cell of a sample falls into many clusters, none of them large."""
-        if len(sample) > cells.MAX_CELL_ROWS:
+        if len(sample) > 2 * cells.CELL_ROWS:
             sample = sample[self._first_cells(sample)[0]]
         (mixture,) = self._search([sample], pool.settings.stage)
         sizes = mixture.cluster_sizes
@@ -145,11 +131,11 @@ class Rounds:
             if known is None
             else cells.regroup(known, _nearest(sample, known))
         )
-        for attempt in range(5):
+        for _ in range(5):
             mixture = Mixture.join(*self._search([sample[rows] for rows in shares], stage))
             labels = _nearest(sample, mixture)
             before, known = known, cells.counted(mixture, labels)
-            if attempt and abs(len(known) - len(before)) <= SETTLED * len(before):
+            if before is not None and abs(len(known) - len(before)) <= SETTLED * len(before):
                 break
             shares = cells.regroup(mixture, labels)
         return known

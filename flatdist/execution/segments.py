@@ -2,16 +2,23 @@
 
 from collections.abc import Iterable
 
-from flatdist.execution.rounds import Found
+import numpy as np
+
+from flatdist.execution.rounds import Found, polished
 from flatdist.execution.scheduler import compute
 from flatdist.execution.table import constant, task
-from flatdist.hierarchy import evidence, overlap, segments
+from flatdist.hierarchy import evidence, normals, overlap, segments
 from flatdist.hierarchy.agglomerate import Hierarchy
 from flatdist.hierarchy.cell import Cell
 from flatdist.hierarchy.segments import Fit, Segmentation
+from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.sample import Family
+from flatdist.model.pool import Pool
 
 #: Halves need this many rows of the whole for each cluster.
 MIN_ROWS = 8
+#: A cluster with this share of the rows is searched for groups that overlap.
+NEARLY_ALL = 0.8
 
 
 def segmentations(
@@ -34,18 +41,48 @@ def best_fit(cell: Cell, hierarchy: Hierarchy, k: int) -> Fit:
     return compute([task("segments", segments.best_fit, cell, tree, k)])[0][0]
 
 
+def may_overlap(found: Found, mixture: Mixture, pool: Pool) -> bool:
+    """Tell whether convex clusters touch each other, and the pool has rows that were not searched."""
+    touching = found.hierarchy is not None and found.hierarchy.touching
+    convex = 1 < len(mixture) == mixture.n_clusters <= normals.MAX_CLUSTERS
+    return touching and convex and pool.family is Family.CORRELATED and len(pool) > pool.first_size
+
+
+def as_normals(mixture: Mixture, pool: Pool) -> Mixture | None:
+    """Halve clusters until each is normal. Return None if they are already, or never come to be."""
+    first = mixture
+    for _ in range(normals.ROUNDS):
+        labels = pool.labels(mixture)
+        clusters = ((pool.sample[np.flatnonzero(labels == c)], mixture.of_cluster(c)) for c in range(len(mixture)))
+        parts, gains = zip(*compute(task("halve", normals.halved, *own) for own in clusters), strict=True)
+        if np.quantile(gains, 0.25) > 1.5 * normals.MAX_GAIN:  # hardly any is normal
+            return None
+        if sum(map(len, parts)) == len(mixture):
+            break
+        mixture = polished(Mixture.join(*parts), pool, pool.family)
+    return mixture if mixture is not first and np.median(gains) < normals.MAX_GAIN else None
+
+
 def overlapping(found: Found) -> Fit | None:
-    """Where valleys show one cluster, or are in doubt, return the most reproducible groups if
-    groups beat the best single one. Return None where the valleys' answer stands."""
+    """Where valleys leave nearly all rows in one cluster, return its most reproducible groups
+    beside the other clusters, if groups beat the best single one."""
     cell, hierarchy = found.cell, found.hierarchy
-    if cell is None or hierarchy is None or cell.sample.rows.spherical or len(cell) < 2 * MIN_ROWS:
+    if cell is None or hierarchy is None or cell.sample.rows.spherical:
         return None
-    k = found.n_clusters
-    if not (len(hierarchy.mixture) < 4 if k == 1 else hierarchy.doubtful and k in evidence.COUNTS):
+    mixture = hierarchy.mixture
+    main = mixture.clusters == mixture.cluster_sizes.argmax()
+    # A long chain of components is one bent cluster, which any few of them would fit better.
+    if mixture.sizes[main].sum() < NEARLY_ALL * mixture.sizes.sum() or main.sum() > 3:
         return None
-    rows = constant(cell)
-    if max(compute(task("overlap", overlap.gain, rows, k) for k in (2, 3))) < overlap.MIN_GAIN:
+    if not main.all():
+        rows = np.flatnonzero(main[mixture.near(cell.sample.rows).likeliest])
+        cell, hierarchy = compute([task("half", segments.Resample.of, cell, rows)])[0]
+    shared, counts = constant(cell), (2, 3) if len(cell) >= 2 * MIN_ROWS else ()
+    if max(compute(task("overlap", overlap.gain, shared, k) for k in counts), default=0) < overlap.MIN_GAIN:
         return None
     fits = segmentations(cell, hierarchy, evidence.COUNTS)
-    best = evidence.most_reproducible(fits)
-    return None if best in (1, k) else fits[best].fit
+    if (best := evidence.most_reproducible(fits)) == 1:
+        return None
+    fit = fits[best].fit
+    groups = fit.mixture.scaled(mixture.sizes[main].sum() / fit.mixture.sizes.sum())
+    return fit._replace(mixture=Mixture.join(groups, mixture[np.flatnonzero(~main)]))

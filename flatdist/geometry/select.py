@@ -35,7 +35,10 @@ def least_columns(matrix: np.ndarray, k: int, reach: float) -> np.ndarray:
             for j in range(len(part)):
                 minima[j] = part[j] if part[j] < minima[j] else minima[j]
         # The k least of all lie in the k lanes with the least minima.
-        lanes[:], least[:] = n, np.inf
+        lowest = np.float32(np.inf)
+        for lane in range(LANES):
+            lowest = minima[lane] if minima[lane] < lowest else lowest
+        lanes[:], least[:] = n, lowest + reach
         for lane in range(LANES):
             if minima[lane] < least[k - 1]:
                 _insert(least, lanes, minima[lane], lane)

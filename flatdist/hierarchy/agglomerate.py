@@ -39,8 +39,8 @@ class Hierarchy(NamedTuple):
     tree: Tree
     #: (n,), each row's leaf
     leaves: np.ndarray
-    #: The least margin of the valleys between clusters.
-    weakest: float = np.inf
+    #: Whether any clusters lie so close that it took the test to part them.
+    touching: bool
 
     def rooted(self) -> Hierarchy:
         """Add the joins of the clusters to the tree."""
@@ -50,14 +50,6 @@ class Hierarchy(NamedTuple):
     def bends(self) -> bool:
         """Whether bent clusters are much of the answer."""
         return len(self.mixture) >= self.mixture.n_clusters * 4 / 3
-
-    @property
-    def doubtful(self) -> bool:
-        """Whether a valley is so slight that other rows might not show it."""
-        return self.weakest < DOUBT and not self.bends
-
-
-DOUBT = 1.5
 
 
 def agglomerate(cell: Cell, leaves: np.ndarray) -> Hierarchy:
@@ -85,8 +77,8 @@ class _State:
     record: list[tuple[int, int, float]]
     #: The bent neighbours of the last sweep.
     bent: list[tuple[int, int]]
-    #: The least margin of its valleys.
-    weakest: float = np.inf
+    #: Whether its valleys needed the test.
+    touching: bool = False
 
     @classmethod
     def of(cls, cell: Cell, leaves: np.ndarray) -> _State:
@@ -140,10 +132,13 @@ class _State:
         mixture, shares = self.mixture, posterior.by(np.arange(k), k).T.astype(np.float32)
         pairs = self.neighbours(posterior)
         gaps = mixture.gaps(*pairs.T)
+        live = ~_surrounds(mixture, *pairs.T) & ~_surrounds(mixture, *pairs.T[::-1])
+        live &= self.cell.thin | (gaps < OBVIOUS**2)
+        pairs, gaps = pairs[live], gaps[live]
         order = np.argsort(gaps / np.sqrt((1 / mixture.sizes[pairs]).sum(axis=1)), kind="stable")
-        targets, busy, self.bent, self.weakest = np.arange(k), np.zeros(k, bool), [], np.inf
+        targets, busy, self.bent, self.touching = np.arange(k), np.zeros(k, bool), [], False
         for (a, b), gap in zip(pairs[order].tolist(), gaps[order], strict=True):
-            if busy[a] or busy[b] or _surrounds(mixture, a, b) or _surrounds(mixture, b, a):
+            if busy[a] or busy[b]:
                 continue
             pair = mixture[np.array([a, b])]
             if self.cell.thin and _is_bent(pair):
@@ -156,7 +151,7 @@ class _State:
             )
             if found.margin > 0 or self.parted[a, b]:
                 self.parted[a, b] = self.parted[b, a] = self.parted[a, b] or found.margin > LASTING
-                self.weakest = min(self.weakest, found.margin)
+                self.touching |= found is not SEPARATED
             else:
                 targets[b], busy[[a, b]] = a, True
                 self.record.append((self.names[a], self.names[b], found.margin))
@@ -209,31 +204,23 @@ class _State:
         """Dissolve scattered components, whose rows become outliers, and close the record."""
         mixture, kept = self.mixture, np.ones(len(self.mixture), bool)
         alone = np.bincount(mixture.clusters)[mixture.clusters] == 1
-        widths = mixture.variances.sum(axis=1)
-        for wide in np.flatnonzero(alone & (widths > SCATTERED * widths.min()))[::-1]:
-            inside = (c for c in np.flatnonzero(kept) if _surrounds(mixture, wide, c))
-            if (
-                mixture.sizes[wide] < mixture.sizes.sum() / 4
-                and (c := next(inside, None)) is not None
-            ):
+        for wide in np.flatnonzero(alone & (mixture.sizes < mixture.sizes.sum() / 4))[::-1]:
+            if (inside := kept & _surrounds(mixture, wide, np.arange(len(mixture)))).any():
                 kept[wide] = False
-                self.record.append((self.names[c], self.names[wide], np.nan))
+                self.record.append((self.names[inside.argmax()], self.names[wide], np.nan))
         record = np.array(self.record).reshape(-1, 3)
         tree = Tree(
             record[:, :2].astype(np.int64), record[:, 2], self.names[kept], int(leaves.max()) + 1
         )
-        return Hierarchy(mixture[np.flatnonzero(kept)], tree, leaves, self.weakest)
+        return Hierarchy(mixture[np.flatnonzero(kept)], tree, leaves, self.touching)
 
 
-def _surrounds(mixture: Mixture, wide: int, tight: int) -> bool:
-    """Tell whether one component is scattered around another, which it must not swallow."""
-    variances, centres = mixture.variances, mixture.factors.centres
-    if (
-        variances[wide].sum() <= SCATTERED * variances[tight].sum()
-        or mixture.sizes[wide] > 3 * mixture.sizes[tight]
-    ):
-        return False
-    return bool(np.mean(np.square(centres[wide] - centres[tight]) / variances[wide]) < 3)
+def _surrounds(mixture: Mixture, wide: np.ndarray, tight: np.ndarray) -> np.ndarray:
+    """Tell whether components are scattered around others, which they must not swallow."""
+    variances, centres, sizes = mixture.variances, mixture.factors.centres, mixture.sizes
+    within = (np.square(centres[wide] - centres[tight]) / variances[wide]).sum(axis=-1) < 3 * centres.shape[1]
+    widths = variances.sum(axis=1)
+    return within & (widths[wide] > SCATTERED * widths[tight]) & (sizes[wide] < 3 * sizes[tight])
 
 
 def _is_bent(pair: Mixture) -> bool:

@@ -14,6 +14,7 @@ from flatdist.mixture.kmeans import kmeans
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Sample
+from flatdist.pairs.partners import per_shared_column
 
 #: Rows in a cell of a large sample, and in the first round. All their pairs are compared.
 CELL_ROWS = 2000
@@ -73,21 +74,20 @@ def counted(mixture: Mixture, labels: np.ndarray) -> Mixture:
     return replace(mixture, sizes=counts)[np.flatnonzero(counts >= min(3, counts.max()))]
 
 
-def hides_clusters(rows: Rows, mixture: Mixture) -> bool:
-    """Tell whether the components lump together clusters that a sample was too small to show.
+def hidden_clusters(rows: Rows, mixture: Mixture) -> int:
+    """Estimate how many clusters the components lump together, as too small to show in a sample.
 
-    A row's mirror image through its component's centre is as probable as the row. So if the row is
-    much closer to another than its image is, it has a twin that the mixture does not know of.
+    A row's mirror image through its component's centre is as probable as the row. So a row that is
+    much closer to others than its image is has twins that the mixture does not know of. With t twins
+    a row among n, there are about n / t clusters. Returns 0 if few rows have any.
     """
     if rows.spherical or rows.n_columns < 2 or len(rows) < 2 * PROBES:
-        return False
-    probes, others = rows[:PROBES], rows.values[PROBES:]
+        return 0
+    probes, others = rows[:PROBES], rows[PROBES:]
     images = 2 * mixture.factors.centres[nearest(probes, mixture)] - probes.values
-    values = np.vstack([probes.values, images])
-    known, zeroed = np.asarray(values == values, np.float32), np.nan_to_num(values)
-    squares = Rows.of(others).quadratic(np.stack([known, -2 * zeroed, zeroed**2], axis=1))
-    shared = np.asarray(others == others, np.float32) @ known.T
-    # Rows that share few columns are close by chance.
-    distances = np.where(shared > 0.6 * known.sum(axis=1), squares / (shared + 1e-9), np.inf)
-    own, mirrored = distances.min(axis=0).reshape(2, -1) + 0.01 * mixture.variances.mean()
-    return bool(np.mean(2 * own < mirrored) - np.mean(2 * mirrored < own) > MIN_TWINS)
+    distances = per_shared_column(np.vstack([probes.values, images]), others.values)
+    distances = distances.reshape(2, PROBES, -1) + np.float32(0.01 * mixture.variances.mean())
+    own, mirrored = (distances < distances.min(axis=2)[::-1, :, None] / 2).sum(axis=2)
+    if np.mean(own > 0) - np.mean(mirrored > 0) < MIN_TWINS:
+        return 0
+    return int(len(others) / max(MIN_TWINS, own.mean() - mirrored.mean()))

@@ -15,7 +15,7 @@ from flatdist.mixture.mixture import SHORTLIST, Mixture, Posterior
 from flatdist.mixture.sample import Family, Sample
 
 #: Rows from which fits are compared. The winner is then fitted to more.
-ROWS = 2500
+ROWS = 2000
 #: Most steps of EM from one start.
 STEPS = 25
 #: Above this many clusters, only the tree's cut is tried.
@@ -109,7 +109,7 @@ def best_fit(cell: Cell, found: Hierarchy, k: int) -> tuple[Fit, float]:
     if k == 1:
         return fit_from(cell, found, 1, "k-means", cell.sample.families[0])[0], 1.0
     if k <= len(mixture) and (
-        found.bends or k > MAX_SEGMENTS or (k == mixture.n_clusters and not found.doubtful)
+        found.bends or k > MAX_SEGMENTS or k == mixture.n_clusters
     ):
         return fit_from(cell, found, k, "tree", cell.sample.families[0])[0], 1.0
     cell = cell[: max(ROWS, 100 * k)]

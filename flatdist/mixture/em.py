@@ -74,7 +74,7 @@ def moments(totals: Statistics, mixture: Mixture) -> Moments:
 
 def m_step(groups: Moments, sample: Sample, family: Family, dof: float = DOF) -> Mixture:
     """Give each group a component, and each component a cluster. The sample's rows are not read."""
-    prior_rows = family.prior_rows(len(sample.floor))
+    prior_rows = family.prior_rows(len(sample.floor), groups.sizes)
     matrices = shrunk(groups, prior_rows, sample.floor)
     if sample.rows.spherical:
         matrices[:] = matrices.mean(axis=1, keepdims=True)
@@ -132,7 +132,7 @@ def n_parameters(mixture: Mixture, sample: Sample, family: Family) -> float:
     shapes = (
         np.ones(len(ranks)) if sample.rows.spherical else d + ranks * d - ranks * (ranks - 1) / 2
     )
-    own = mixture.sizes / (mixture.sizes + family.prior_rows(d))
+    own = mixture.sizes / (mixture.sizes + family.prior_rows(d, mixture.sizes))
     places = len(mixture) * (1 + d + sample.levels.n_parameters) - 1
     return float(places + own @ shapes + shapes.mean() * (1 - own.mean()))
 

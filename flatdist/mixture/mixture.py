@@ -87,10 +87,10 @@ class Mixture:
     def __getitem__(self, components: np.ndarray) -> Mixture:
         """Select components, and number their clusters afresh."""
         factors = Factors(*(field[components] for field in self.factors))
-        some = replace(
-            self, sizes=self.sizes[components], factors=factors, levels=self.levels[components]
-        )
-        return some.grouped(self.clusters[components])
+        own = self.clusters[components]
+        clusters = np.searchsorted(np.flatnonzero(np.bincount(own)), own)
+        rest = (self.dof, self.column_weights, self.n_candidates, self.reach)
+        return Mixture(self.sizes[components], factors, self.levels[components], clusters, *rest)
 
     @classmethod
     def join(cls, *parts: Mixture) -> Mixture:

@@ -156,9 +156,13 @@ def _weigh_known(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _powers(values: np.ndarray) -> np.ndarray:
     """Return (n, 3 d): x², x and 1 for each known cell, and zeros for each gap."""
     n, d = values.shape
-    out = np.empty((n, 3, d), np.float32)
+    out, zero, one = np.empty((n, 3 * d), np.float32), np.float32(0), np.float32(1)
     for i in range(n):
+        row, squares, plain, known = values[i], out[i, :d], out[i, d : 2 * d], out[i, 2 * d :]
         for j in range(d):
-            x = values[i, j] if values[i, j] == values[i, j] else np.float32(0)
-            out[i, 0, j], out[i, 1, j], out[i, 2, j] = x * x, x, values[i, j] == values[i, j]
-    return out.reshape(n, 3 * d)
+            known[j] = one if row[j] == row[j] else zero
+        for j in range(d):
+            plain[j] = row[j] if row[j] == row[j] else zero
+        for j in range(d):
+            squares[j] = plain[j] * plain[j]
+    return out

@@ -22,9 +22,12 @@ class Family(Enum):
     #: Factor analysers that lean on a common one, with ranks chosen from the data.
     CORRELATED = "correlated"
 
-    def prior_rows(self, n_columns: int) -> float:
-        """Return λ: about a row for each entry of a scale matrix, if it has correlations."""
-        return 5.0 if self is Family.INDEPENDENT else n_columns**2 / 2
+    def prior_rows(self, n_columns: int, sizes: np.ndarray) -> float:
+        """Return λ. With correlations it is about a row for each entry of a scale matrix, and fades
+        once components of these sizes have twenty rows for each column."""
+        if self is Family.INDEPENDENT:
+            return 5.0
+        return n_columns**2 / 2 / (1 + (sizes.mean() / (20 * n_columns)) ** 2)
 
 
 @dataclass(frozen=True, eq=False)

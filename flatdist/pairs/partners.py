@@ -27,7 +27,7 @@ def nearest_flats(flats: np.ndarray, start: int, stop: int) -> np.ndarray:
     n, d = len(flats), flats.shape[-1]
     partners = np.empty((stop - start, count_partners(n)), np.int64)
     if flats.ndim == 2:
-        known, values = np.asarray(flats == flats, np.float32), np.nan_to_num(flats)
+        known, values = _zeroed(flats)
         left = np.hstack([values**2, known, values])
         right = np.ascontiguousarray(np.hstack([known, values**2, -2 * values]).T)
     else:
@@ -43,6 +43,24 @@ def nearest_flats(flats: np.ndarray, start: int, stop: int) -> np.ndarray:
         _per_direction(squares, shared)
         _keep_least(squares, low, partners[low - start :])
     return partners
+
+
+def per_shared_column(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the (m, n) squared distances between rows, for each column that both know.
+
+    Rows that share under half of the first one's columns are close by chance, and count as far.
+    """
+    (known, values), (their_known, theirs) = _zeroed(some), _zeroed(others)
+    squares = np.hstack([values**2, known, -2 * values]) @ np.hstack([their_known, theirs**2, theirs]).T
+    shared = known @ their_known.T
+    squares /= shared + np.float32(1e-9)
+    squares[2 * shared <= known.sum(axis=1, keepdims=True)] = np.inf
+    return squares
+
+
+def _zeroed(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return 1 for each known cell, and the rows with 0 in each gap."""
+    return np.asarray(rows == rows, np.float32), np.fmax(rows, 0) + np.fmin(rows, 0)
 
 
 def nearest_points(points: np.ndarray, start: int, stop: int) -> np.ndarray:
