@@ -171,14 +171,24 @@ class _Fitting:
             return pool.model_of_nothing()
         if pool.settings.n_clusters is None and (fit := segments.overlapping(found)) is not None:
             return self._model_of(fit, "overlapping")
-        mixture = polished(pool.large_enough(self._peel(found.mixture, pool)), pool, pool.family)
-        if segments.may_overlap(found, mixture, pool) and (finer := segments.as_normals(mixture, pool)):
+        if (
+            pool.settings.n_clusters in (None, found.n_clusters)
+            and (fit := segments.refitted(found, pool)) is not None
+        ):
+            return self._model_of(fit, "separated")
+        mixture = polished(
+            pool.large_enough(self._peel(found.mixture, pool)), pool, found.family(pool)
+        )
+        if segments.may_overlap(found, mixture, pool) and (
+            finer := segments.as_normals(mixture, pool)
+        ):
             return pool.model(finer, "overlapping")
         return pool.model(mixture, "separated")
 
     def _model_of(self, fit: Fit, structure: str) -> Model:
         assert self._found.cell is not None
-        mixture = polished(self._found.cell.lift(fit.mixture), self.grown, fit.family)
+        mixture = self.grown.large_enough(self._found.cell.lift(fit.mixture))
+        mixture = polished(mixture, self.grown, fit.family)
         return self.grown.model(mixture, structure)
 
     def _peel(self, found: Mixture, pool: Pool) -> Mixture:

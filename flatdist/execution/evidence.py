@@ -86,10 +86,7 @@ class Evidence:
             rows = {count: evidence.measures(cell, own) for count, own in fits.items()}
         if model.structure in ("separated", "overlapping"):
             suggested = k
-        elif (
-            model.structure == "given"
-            and hierarchy.mixture.n_clusters > 1
-        ):
+        elif model.structure == "given" and hierarchy.mixture.n_clusters > 1:
             suggested = hierarchy.mixture.n_clusters
         else:
             suggested = evidence.most_reproducible(fits)

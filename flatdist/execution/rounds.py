@@ -47,6 +47,14 @@ class Found(NamedTuple):
     def n_clusters(self) -> int:
         return 0 if self.mixture is None else self.mixture.n_clusters
 
+    def family(self, pool: Pool) -> Family | None:
+        """The family to go on with: the search's own, unless the pool has rows to afford more."""
+        return (
+            pool.family
+            if self.hierarchy is None or len(pool) > pool.first_size
+            else self.hierarchy.family
+        )
+
 
 @dataclass
 class Rounds:
@@ -65,7 +73,11 @@ class Rounds:
 
         found = self._round(pool, size, None)
         while size < most and (known := found.mixture) is not None:
-            hidden = 0 if size > cells.MAX_CELL_ROWS else cells.hidden_clusters(pool.sample.rows[:POOL_ROWS], known)
+            hidden = (
+                0
+                if size > cells.MAX_CELL_ROWS
+                else cells.hidden_clusters(pool.sample.rows[:POOL_ROWS], known)
+            )
             wanted = min(most, FLATS_PER_CLUSTER * hidden)
             if wanted > size and self._resolves((pool := holding(wanted)).draw(wanted), pool):
                 size, known = wanted, None

@@ -19,7 +19,8 @@ from flatdist.hierarchy.agglomerate import Hierarchy, agglomerate
 from flatdist.hierarchy.cell import Cell
 from flatdist.mixture import em
 from flatdist.mixture.mixture import Mixture
-from flatdist.mixture.sample import Sample
+from flatdist.mixture.reduction import is_wide
+from flatdist.mixture.sample import Family, Sample
 from flatdist.pairs import partners, slots, votes
 from flatdist.storage.records import Records
 
@@ -92,7 +93,7 @@ def at_radius(
         return None
     cell = Cell(sample, None, flats, points, pairs[:0])
     cell = replace(cell, graph=np.empty((n, 0)))[members]
-    family = cell.sample.families[0]
+    family = Family.INDEPENDENT if is_wide(sample) else sample.allowed(Family.POOLED)
     return em.fit(cell.sample, cell.start(labels[members], family), family, steps=3)[0]
 
 

@@ -41,11 +41,19 @@ def best_fit(cell: Cell, hierarchy: Hierarchy, k: int) -> Fit:
     return compute([task("segments", segments.best_fit, cell, tree, k)])[0][0]
 
 
+def refitted(found: Found, pool: Pool) -> Fit | None:
+    """Where a few clusters touch and there are no more rows, try other starts for as many."""
+    cell, hierarchy, k = found.cell, found.hierarchy, found.n_clusters
+    if cell is None or hierarchy is None or not hierarchy.touching or len(pool) > pool.first_size:
+        return None
+    return best_fit(cell, hierarchy, k) if 1 < k <= segments.MAX_SEGMENTS else None
+
+
 def may_overlap(found: Found, mixture: Mixture, pool: Pool) -> bool:
     """Tell whether convex clusters touch each other, and the pool has rows that were not searched."""
     touching = found.hierarchy is not None and found.hierarchy.touching
     convex = 1 < len(mixture) == mixture.n_clusters <= normals.MAX_CLUSTERS
-    return touching and convex and pool.family is Family.CORRELATED and len(pool) > pool.first_size
+    return touching and convex and pool.family is Family.FREE and len(pool) > pool.first_size
 
 
 def as_normals(mixture: Mixture, pool: Pool) -> Mixture | None:
@@ -53,8 +61,13 @@ def as_normals(mixture: Mixture, pool: Pool) -> Mixture | None:
     first = mixture
     for _ in range(normals.ROUNDS):
         labels = pool.labels(mixture)
-        clusters = ((pool.sample[np.flatnonzero(labels == c)], mixture.of_cluster(c)) for c in range(len(mixture)))
-        parts, gains = zip(*compute(task("halve", normals.halved, *own) for own in clusters), strict=True)
+        clusters = (
+            (pool.sample[np.flatnonzero(labels == c)], mixture.of_cluster(c))
+            for c in range(len(mixture))
+        )
+        parts, gains = zip(
+            *compute(task("halve", normals.halved, *own) for own in clusters), strict=True
+        )
         if np.quantile(gains, 0.25) > 1.5 * normals.MAX_GAIN:  # hardly any is normal
             return None
         if sum(map(len, parts)) == len(mixture):
@@ -78,7 +91,10 @@ def overlapping(found: Found) -> Fit | None:
         rows = np.flatnonzero(main[mixture.near(cell.sample.rows).likeliest])
         cell, hierarchy = compute([task("half", segments.Resample.of, cell, rows)])[0]
     shared, counts = constant(cell), (2, 3) if len(cell) >= 2 * MIN_ROWS else ()
-    if max(compute(task("overlap", overlap.gain, shared, k) for k in counts), default=0) < overlap.MIN_GAIN:
+    if (
+        max(compute(task("overlap", overlap.gain, shared, k) for k in counts), default=0)
+        < overlap.MIN_GAIN
+    ):
         return None
     fits = segmentations(cell, hierarchy, evidence.COUNTS)
     if (best := evidence.most_reproducible(fits)) == 1:

@@ -20,6 +20,7 @@ from flatdist.hierarchy.tree import Tree
 from flatdist.mixture import em
 from flatdist.mixture.covariance import SCATTERED, Moments
 from flatdist.mixture.mixture import SHORTLIST, Mixture, Posterior
+from flatdist.mixture.sample import Family
 
 #: A valley with this margin stands for good, whatever its sides merge with later. Otherwise one
 #: wrong merge would spread, since the test holds only for convex groups.
@@ -39,6 +40,7 @@ class Hierarchy(NamedTuple):
     tree: Tree
     #: (n,), each row's leaf
     leaves: np.ndarray
+    family: Family
     #: Whether any clusters lie so close that it took the test to part them.
     touching: bool
 
@@ -53,8 +55,21 @@ class Hierarchy(NamedTuple):
 
 
 def agglomerate(cell: Cell, leaves: np.ndarray) -> Hierarchy:
-    """Merge leaves, numbered from 0, until a valley or a bend parts all neighbours."""
-    state = _State.of(cell, leaves)
+    """Merge leaves, numbered from 0, until a valley or a bend parts all neighbours.
+
+    Only free shapes can trace a bend. They also break lumpy clusters up, so where nothing bends,
+    and there are more than three numbers, the shapes are pooled.
+    """
+    sample = cell.sample
+    if sample.allowed(Family.FREE) is Family.FREE and cell.thin:
+        free = _agglomerate(cell, Family.FREE, leaves)
+        if np.bincount(free.mixture.clusters).max() > 2 or cell.points.shape[1] <= 3:
+            return free
+    return _agglomerate(cell, sample.allowed(Family.POOLED), leaves)
+
+
+def _agglomerate(cell: Cell, family: Family, leaves: np.ndarray) -> Hierarchy:
+    state = _State.of(cell, family, leaves)
     state.step()
     for steps in (1, 3):  # the last word is with components that EM has had time to fit
         while state.sweep(steps):
@@ -66,6 +81,7 @@ def agglomerate(cell: Cell, leaves: np.ndarray) -> Hierarchy:
 @dataclass
 class _State:
     cell: Cell
+    family: Family
     mixture: Mixture
     #: (n,), each row's component
     labels: np.ndarray
@@ -81,10 +97,14 @@ class _State:
     touching: bool = False
 
     @classmethod
-    def of(cls, cell: Cell, leaves: np.ndarray) -> _State:
-        mixture = cell.start(leaves, cell.sample.families[0])
+    def of(cls, cell: Cell, family: Family, leaves: np.ndarray) -> _State:
+        mixture = cell.start(leaves, family)
         k = len(mixture)
-        return cls(cell, mixture, leaves, np.arange(k), np.zeros((k, k), bool), [], [])
+        return cls(cell, family, mixture, leaves, np.arange(k), np.zeros((k, k), bool), [], [])
+
+    @property
+    def may_bend(self) -> bool:
+        return self.family is Family.FREE
 
     def e_step(self) -> Posterior:
         rows, own = self.cell.sample.rows, self.labels.astype(np.int32)
@@ -95,9 +115,7 @@ class _State:
         return posterior
 
     def moments(self, posterior: Posterior) -> Moments:
-        totals = em.statistics(
-            self.cell.sample, self.mixture, posterior, self.cell.sample.families[0]
-        )
+        totals = em.statistics(self.cell.sample, self.mixture, posterior, self.family)
         return em.moments(totals, self.mixture)
 
     def step(self) -> None:
@@ -110,7 +128,7 @@ class _State:
             self.record.append((self.names[targets[c]], self.names[c], np.nan))
         self.parted = self.parted[kept][:, kept]
         self.labels, self.names = np.searchsorted(kept, targets)[self.labels], self.names[kept]
-        self.mixture = em.m_step(groups.only(kept), self.cell.sample, self.cell.sample.families[0])
+        self.mixture = em.m_step(groups.only(kept), self.cell.sample, self.family)
 
     def neighbours(self, posterior: Posterior) -> np.ndarray:
         """Return the (m, 2) components that share close pairs, or rows whose gaps hide them."""
@@ -133,7 +151,7 @@ class _State:
         pairs = self.neighbours(posterior)
         gaps = mixture.gaps(*pairs.T)
         live = ~_surrounds(mixture, *pairs.T) & ~_surrounds(mixture, *pairs.T[::-1])
-        live &= self.cell.thin | (gaps < OBVIOUS**2)
+        live &= self.may_bend | (gaps < OBVIOUS**2)
         pairs, gaps = pairs[live], gaps[live]
         order = np.argsort(gaps / np.sqrt((1 / mixture.sizes[pairs]).sum(axis=1)), kind="stable")
         targets, busy, self.bent, self.touching = np.arange(k), np.zeros(k, bool), [], False
@@ -141,7 +159,7 @@ class _State:
             if busy[a] or busy[b]:
                 continue
             pair = mixture[np.array([a, b])]
-            if self.cell.thin and _is_bent(pair):
+            if self.may_bend and _is_bent(pair):
                 self.bent.append((a, b))
                 continue
             found = (
@@ -164,9 +182,7 @@ class _State:
         members = names == np.arange(len(kept))[:, None]
         self.parted = members @ self.parted @ members.T
         self.labels, self.names = names[self.labels], self.names[kept]
-        self.mixture = em.m_step(
-            groups.merged(names), self.cell.sample, self.cell.sample.families[0]
-        )
+        self.mixture = em.m_step(groups.merged(names), self.cell.sample, self.family)
         self.step()
 
     def link(self) -> None:
@@ -212,13 +228,15 @@ class _State:
         tree = Tree(
             record[:, :2].astype(np.int64), record[:, 2], self.names[kept], int(leaves.max()) + 1
         )
-        return Hierarchy(mixture[np.flatnonzero(kept)], tree, leaves, self.touching)
+        return Hierarchy(mixture[np.flatnonzero(kept)], tree, leaves, self.family, self.touching)
 
 
 def _surrounds(mixture: Mixture, wide: np.ndarray, tight: np.ndarray) -> np.ndarray:
     """Tell whether components are scattered around others, which they must not swallow."""
     variances, centres, sizes = mixture.variances, mixture.factors.centres, mixture.sizes
-    within = (np.square(centres[wide] - centres[tight]) / variances[wide]).sum(axis=-1) < 3 * centres.shape[1]
+    within = (np.square(centres[wide] - centres[tight]) / variances[wide]).sum(
+        axis=-1
+    ) < 3 * centres.shape[1]
     widths = variances.sum(axis=1)
     return within & (widths[wide] > SCATTERED * widths[tight]) & (sizes[wide] < 3 * sizes[tight])
 

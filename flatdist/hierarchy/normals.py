@@ -10,9 +10,9 @@ import numpy as np
 
 from flatdist.mixture import em
 from flatdist.mixture.covariance import FLOOR_SHARE
-from flatdist.mixture.polish import DOFS
 from flatdist.mixture.kmeans import kmeans
 from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.polish import DOFS
 from flatdist.mixture.sample import Family, Sample
 
 #: Clusters are normal if halving the median one gains less than this many nats a row.
@@ -30,7 +30,7 @@ def halved(sample: Sample, whole: Mixture) -> tuple[Mixture, float]:
 
     Also returns the nats a row by which two predict other rows better than one.
     """
-    sample, rng, family = sample[: ROWS * 4 // 3], np.random.default_rng(0), Family.CORRELATED
+    sample, rng, family = sample[: ROWS * 4 // 3], np.random.default_rng(0), Family.FREE
     if len(sample) < 120:
         return whole, 0.0
     # Without some noise, nearly equal columns would be fitted by the floors on the variances.
@@ -51,5 +51,7 @@ def halved(sample: Sample, whole: Mixture) -> tuple[Mixture, float]:
     shares = posterior.responsibilities
     # The share of rows that the halves would mislabel, against what their sizes alone would.
     confusion = shares.min(axis=0).mean() / (shares.mean(axis=1).min() + 1e-9)
-    distinct = gain > MAX_GAIN / 4 and confusion < MAX_CONFUSION and two.sizes.min() > len(fitted) / 12
+    distinct = (
+        gain > MAX_GAIN / 4 and confusion < MAX_CONFUSION and two.sizes.min() > len(fitted) / 12
+    )
     return two.scaled(whole.sizes[0] / two.sizes.sum()) if distinct else whole, gain

@@ -54,7 +54,7 @@ def gain(cell: Cell, k: int) -> float:
         first = replace(em.start(sample, points, labels, family), dof=dof)
         return em.bic(*em.fit(sample, first, family, STEPS), sample, family)
 
-    families, alike = sample.families, np.zeros(len(cell), int)
+    families, alike = sample.families(Family.FREE), np.zeros(len(cell), int)
     single, dof = min((bic(alike, family, dof), dof) for family in families for dof in DOFS)
     start, family = kmeans(cell.points, k, np.random.default_rng(0), 3), Family.INDEPENDENT
     labels = em.fit(cell.sample, cell.start(start, family), family, STEPS)[1].likeliest

@@ -21,7 +21,7 @@ STEPS = 25
 #: Above this many clusters, only the tree's cut is tried.
 MAX_SEGMENTS = 12
 #: What a nat a row of likelihood is worth against full agreement with the other fits.
-ICL_WEIGHT = 0.4
+AIC_WEIGHT = 2.0
 #: Halves of the rows to which each number of clusters is fitted again, in pairs.
 HALVES = 4
 
@@ -89,7 +89,7 @@ def fit_from(
     rows = cell.sample.rows
     if start == "tree" and k <= len(found.mixture):
         mixture = found.mixture.grouped(found.tree.cut(k)[found.tree.components])
-        return Fit(mixture, cell.sample.families[0], start), mixture.near(rows)
+        return Fit(mixture, found.family, start), mixture.near(rows)
     start = "cut" if start == "tree" else start
     labels = _labels(cell, found, k, start, 3) if labels is None else labels
     first = cell.start(labels, family)
@@ -102,48 +102,40 @@ def best_fit(cell: Cell, found: Hierarchy, k: int) -> tuple[Fit, float]:
     """Return the best fit with k clusters, and its mean agreement with the other fits.
 
     Clearly separated and bent clusters are a cut of the tree. Otherwise each family is fitted from
-    each start, and the winner has the best sum of that agreement and of the integrated completed
-    likelihood for each row: likelihood alone follows whichever two columns are tied most closely.
+    each start, and the winner has the best sum of that agreement and of the penalised likelihood
+    of a row: likelihood alone follows whichever two columns are tied most closely.
     """
     mixture = found.mixture
     if k == 1:
-        return fit_from(cell, found, 1, "k-means", cell.sample.families[0])[0], 1.0
+        return fit_from(cell, found, 1, "k-means", found.family)[0], 1.0
     if k <= len(mixture) and (
-        found.bends or k > MAX_SEGMENTS or k == mixture.n_clusters
+        found.bends or k > MAX_SEGMENTS or (k == mixture.n_clusters and not found.touching)
     ):
-        return fit_from(cell, found, k, "tree", cell.sample.families[0])[0], 1.0
+        return fit_from(cell, found, k, "tree", found.family)[0], 1.0
     cell = cell[: max(ROWS, 100 * k)]
     starts = ["cut"] * (k <= found.tree.n_leaves) + ["k-means", "whitened"][
         : 1 + (k <= MAX_SEGMENTS)
     ]
-    tries = (
-        [fit_from(cell, found, k, "tree", cell.sample.families[0])]
-        if RAW and k <= len(mixture)
-        else []
-    )
+    tries = [fit_from(cell, found, k, "tree", found.family)] if k <= len(mixture) else []
     for start in starts:
         labels = _labels(cell, found, k, start, 5)
         tries += [
             fit_from(cell, found, k, start, family, labels=labels)
-            for family in cell.sample.families
+            for family in cell.sample.families(found.family)
         ]
     labellings = [fit.mixture.clusters[posterior.likeliest] for fit, posterior in tries]
     agreement = np.array([[adjusted_rand(a, b) for a in labellings] for b in labellings])
     consensus = (agreement.sum(axis=1) - 1) / max(1, len(tries) - 1)
-    icl = np.array([_icl(*own, cell.sample) for own in tries])
+    aic = np.array([_aic(*own, cell.sample) for own in tries])
     n_empty = np.array([k - len(np.unique(own)) for own in labellings])
-    best = np.lexsort((ICL_WEIGHT * icl - consensus, n_empty))[0]
+    best = np.lexsort((AIC_WEIGHT * aic - consensus, n_empty))[0]
     return tries[best][0], float(consensus[best])
 
 
-RAW = True
-
-
-def _icl(fit: Fit, posterior: Posterior, sample: Sample) -> float:
-    """Return half the BIC plus the entropy of the labels, for each row. Lower is better."""
-    shares = posterior.by(fit.mixture.clusters, fit.mixture.n_clusters)
-    entropy = -(shares * np.log(shares + 1e-20)).sum(axis=1) @ sample.weights
-    return (em.bic(fit.mixture, posterior, sample, fit.family) / 2 + entropy) / len(sample)
+def _aic(fit: Fit, posterior: Posterior, sample: Sample) -> float:
+    """Return half of Akaike's criterion, for each row. Lower is better."""
+    penalty = em.n_parameters(fit.mixture, sample, fit.family)
+    return (penalty - posterior.log_density @ sample.weights) / len(sample)
 
 
 class Resample(NamedTuple):

@@ -44,7 +44,7 @@ def statistics(
     candidates = np.where(responsibilities > NEGLIGIBLE, posterior.candidates, np.int32(-1))
     shares, dof = responsibilities * sample.weights, np.float32(mixture.dof)
     pulls = shares * (dof + posterior.freedom) / (dof + posterior.distances)
-    full = family is Family.CORRELATED
+    full = family is not Family.INDEPENDENT
     sums, products = sample.rows.moments(candidates, shares, pulls, mixture.factors, full)
     counts = np.zeros(mixture.levels.shape)
     count_levels(sample.rows.codes, candidates, shares, counts)
@@ -100,7 +100,7 @@ def start(sample: Sample, points: np.ndarray, labels: np.ndarray, family: Family
     counts = np.zeros((len(sizes), len(sample.levels.shares) + 1))
     guess = Moments(sizes, means, np.outer(sizes, spread).reshape(len(sizes), d), counts)
     mixture = m_step(guess, sample, Family.INDEPENDENT)
-    if family is Family.CORRELATED and not sample.rows.spherical:
+    if family is not Family.INDEPENDENT and not sample.rows.spherical:
         sample = replace(sample, rows=Rows(np.ascontiguousarray(points), sample.rows.codes))
     posterior = mixture.e_step(sample.rows, labels[None])
     return improved(mixture, statistics(sample, mixture, posterior, family), sample, family)

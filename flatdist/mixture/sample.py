@@ -19,15 +19,17 @@ class Family(Enum):
 
     #: Latent classes: each has its own variances, and no correlations.
     INDEPENDENT = "independent"
-    #: Factor analysers that lean on a common one, with ranks chosen from the data.
-    CORRELATED = "correlated"
+    #: Factor analysers that stay close to a common one. Ranks are chosen from the data.
+    POOLED = "pooled"
+    #: Factor analysers that lean on the common one only while they have few rows.
+    FREE = "free"
 
     def prior_rows(self, n_columns: int, sizes: np.ndarray) -> float:
-        """Return λ. With correlations it is about a row for each entry of a scale matrix, and fades
-        once components of these sizes have twenty rows for each column."""
+        """Return λ, the weight of the common scale matrix, for components of these sizes."""
         if self is Family.INDEPENDENT:
             return 5.0
-        return n_columns**2 / 2 / (1 + (sizes.mean() / (20 * n_columns)) ** 2)
+        few = n_columns**2 / 2 / (1 + (sizes.mean() / (20 * n_columns)) ** 2)
+        return few if self is Family.FREE else few + 20 + 0.4 * sizes.mean()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +52,13 @@ class Sample:
         rows = Rows(np.ascontiguousarray(values, np.float32), self.rows.codes)
         return Sample(rows, self.weights, floor, self.levels, weights)
 
-    @property
-    def families(self) -> list[Family]:
-        """The families that differ on these rows, the most flexible first."""
-        flexible = self.rows.n_columns > 1 and not self.rows.spherical
-        return [Family.CORRELATED] * flexible + [Family.INDEPENDENT]
+    def allowed(self, family: Family) -> Family:
+        """Return the family, or the independent one if the rows can have no correlations."""
+        return family if self.rows.n_columns > 1 and not self.rows.spherical else Family.INDEPENDENT
+
+    def families(self, family: Family) -> list[Family]:
+        """Return a family and the independent one, if they differ on these rows."""
+        return list(dict.fromkeys([self.allowed(family), Family.INDEPENDENT]))
 
     @property
     def n_values(self) -> np.ndarray:

@@ -130,8 +130,8 @@ class Pool:
 
     @property
     def family(self) -> Family | None:
-        """The family in which separated clusters are fitted, or None if the table is too wide."""
-        return None if is_wide(self.sample) else self.sample.families[0]
+        """The most flexible family that can be fitted to the pool, or None if it is too wide."""
+        return None if is_wide(self.sample) else self.sample.allowed(Family.FREE)
 
     @property
     def first_size(self) -> int:

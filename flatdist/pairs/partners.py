@@ -51,7 +51,9 @@ def per_shared_column(some: np.ndarray, others: np.ndarray) -> np.ndarray:
     Rows that share under half of the first one's columns are close by chance, and count as far.
     """
     (known, values), (their_known, theirs) = _zeroed(some), _zeroed(others)
-    squares = np.hstack([values**2, known, -2 * values]) @ np.hstack([their_known, theirs**2, theirs]).T
+    squares = (
+        np.hstack([values**2, known, -2 * values]) @ np.hstack([their_known, theirs**2, theirs]).T
+    )
     shared = known @ their_known.T
     squares /= shared + np.float32(1e-9)
     squares[2 * shared <= known.sum(axis=1, keepdims=True)] = np.inf
