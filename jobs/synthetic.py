@@ -6,6 +6,10 @@ import numpy as np
 import pandas as pd
 
 from flatdist import Flats, Lines
+from flatdist.columns.encoding import least_variances
+from flatdist.mixture.levels import Levels
+from flatdist.mixture.rows import Rows
+from flatdist.mixture.sample import Sample
 from jobs.accuracy.tables import HELD_OUT, TUNING
 
 
@@ -112,3 +116,16 @@ def doughnut_lines(n: int = 400, seed: int = 0) -> Lines:
     radii = np.where(np.arange(n) % 4, rng.uniform(90, 110, n), rng.uniform(0, 25, n))
     start = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
     return Lines.segments(start, start + 5 * rng.normal(size=(n, 2)))
+
+
+def sample_of(values: np.ndarray, codes: np.ndarray | None = None) -> Sample:
+    """Wrap numbers, and perhaps one category's (n, 1) codes, as they are for a mixture to fit."""
+    values = np.ascontiguousarray(values, np.float32)
+    codes = np.empty((len(values), 0), np.int32) if codes is None else codes.astype(np.int32)
+    starts = np.array([0, *codes.max(axis=0) + 1])
+    levels = Levels.of(codes, starts, np.zeros(codes.shape[1], bool))
+    weights = (
+        np.ones(len(values), np.float32),
+        np.ones(values.shape[1] + starts[-1] + 1, np.float32),
+    )
+    return Sample(Rows(values, codes), weights[0], least_variances(values), levels, weights[1])

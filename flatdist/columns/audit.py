@@ -15,7 +15,7 @@ from flatdist.columns.cells import (
     read_numbers,
 )
 from flatdist.columns.schema import ASKED, NUMERIC, Column, Kind, Schema, cells_of, gaps_of
-from flatdist.errors import FlatdistError
+from flatdist.errors import BadCell, FlatdistError
 
 #: The most columns that a table may have.
 MAX_COLUMNS = 50_000
@@ -33,10 +33,18 @@ NEARLY_EMPTY_SHARE = 0.1
 MIN_VALUES = 20
 
 _KEY = re.compile(
-    r"(.* )?(id|identifier|uuid|seqn)|id .*|row ?(names?|number)?|index( level \d)?|unnamed 0|"
+    r"(.* )?(id|identifier|uuid|seqn)|id .*|.* (number|num|no|nr|key|code)|no|nr|key|code|zip"
 )
-_NUMBERING = re.compile(r".* (number|num|no|nr|key|code)|no|nr|key|code|zip")
-_CALENDAR = re.compile(r"(.* )?(date|timestamp)|(date|year|month|day|weekday|hour|minute)")
+_ROW = re.compile(r"row ?(names?|number)?|index( level \d)?|unnamed 0|")
+#: The range of each part of a date.
+_CALENDAR = {
+    "year": (0, 2200),
+    "month": (1, 12),
+    "day": (1, 31),
+    "weekday": (0, 7),
+    "hour": (0, 24),
+    "minute": (0, 59),
+}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d:?(\d\d)?)?"
 _DAY = (
@@ -66,12 +74,16 @@ def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
     ]
     counts = [column.count() for column in known]
     fullest = max(1, *counts)
-    schema = Schema(
-        tuple(
-            _decide(name, column, count / fullest, chosen.get(name))
-            for name, column, count in zip(names, known, counts, strict=True)
-        )
-    )
+    columns, problems = [], []
+    for name, column, count in zip(names, known, counts, strict=True):
+        try:
+            columns.append(_decide(name, column, count / fullest, chosen.get(name)))
+        except BadCell as error:
+            problems.append(str(error))
+    if problems:
+        causes = [problem.rsplit(". Correct", 1)[0] + "." for problem in problems[:-1]]
+        raise BadCell(" ".join([*causes, problems[-1]]))
+    schema = Schema(tuple(_with_date_parts(columns, known, chosen)))
     if not schema.used:
         found = ", ".join(f"{c.name!r} is {c.kind}" for c in schema.columns[:5])
         raise FlatdistError(
@@ -109,6 +121,32 @@ def _check_kinds(kinds: Mapping[Any, str], names: list[str]) -> dict[str, Kind]:
 def _words(name: str) -> str:
     """Spell 'patientID' and 'Patient_Id' as 'patient id'."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+def _named_like_key(words: str, n_distinct: int, n: int) -> bool:
+    """A name alone drops no column: its values must be too many for a few codes as well."""
+    if _ROW.fullmatch(words):
+        return n_distinct == n
+    return bool(_KEY.fullmatch(words)) and n_distinct > min(MAX_CODES, IDENTIFIER_SHARE * n)
+
+
+def _with_date_parts(
+    columns: list[Column], cells: list[pd.Series], chosen: Mapping[str, Kind]
+) -> list[Column]:
+    """Whole numbers named like parts of a date, and within their range, are one if several are."""
+    parts = []
+    for j, column in enumerate(columns):
+        if (ends := _CALENDAR.get(column.name.strip().lower())) and column.name not in chosen:
+            values = _sorted(read_numbers(cells[j])[0])
+            parts += [j] * bool(
+                len(values)
+                and ends[0] <= values[0] <= values[-1] <= ends[1]
+                and not (values % 1).any()
+            )
+    for j in parts if len(parts) > 1 else ():
+        if columns[j].used:
+            columns[j] = Column(columns[j].name, Kind.DATE, "one of several parts of a date")
+    return columns
 
 
 def _decide(name: str, cells: pd.Series, fullness: float, chosen: Kind | None) -> Column:
@@ -157,8 +195,8 @@ def _text(name: str, cells: pd.Series) -> Column:
         return Column(name, Kind.DATE, "reads as dates or times")
     if len(texts) > max(IDENTIFIER_SHARE * len(cells), 2):
         return Column(name, Kind.IDENTIFIER, "text that differs in most rows")
-    if _KEY.fullmatch(_words(name)):
-        return Column(name, Kind.IDENTIFIER, "named like an identifier")
+    if _named_like_key(_words(name), len(texts), len(cells)):
+        return Column(name, Kind.IDENTIFIER, "named like an identifier, and has many values")
     if np.sort(np.bincount(codes))[-MAX_LEVELS:].sum() < IDENTIFIER_SHARE * len(cells):
         return Column(name, Kind.IDENTIFIER, f"{len(texts):,} different texts, none of them common")
     return _category(name, cells, None)
@@ -183,9 +221,11 @@ def _numbers(name: str, values: np.ndarray) -> Column:
     if np.isinf(values).any():
         return Column(name, Kind.MEASUREMENT, "numbers")  # which the first pass refuses, by row
     ordered = _sorted(values)
-    n_distinct = 1 + int(np.count_nonzero(np.diff(ordered)))
+    n_distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
     if n_distinct == 1:
         return Column(name, Kind.CONSTANT, f"always {ordered[0]:g}", usual=float(ordered[0]))
+    if max(-ordered[0], ordered[-1]) > 1e300:  # whose differences would overflow below
+        return Column(name, Kind.MEASUREMENT, f"numbers from {ordered[0]:.4g} to {ordered[-1]:.4g}")
     whole = bool((ordered == np.rint(ordered)).all())
     if whole and (role := _role(_words(name), values, ordered, n_distinct)):
         return Column(name, *role)
@@ -205,10 +245,12 @@ def _role(
 ) -> tuple[Kind, str] | None:
     """Tell whether whole numbers name or date their rows, rather than measure them."""
     n, span = len(ordered), ordered[-1] - ordered[0]
-    if _KEY.fullmatch(words) or (_NUMBERING.fullmatch(words) and n_distinct > MAX_CODES):
-        return Kind.IDENTIFIER, "named like an identifier"
-    if _CALENDAR.fullmatch(words) or ("year" in words and 1800 < ordered[0] < ordered[-1] < 2200):
-        return Kind.DATE, "named like a part of a date"
+    if _named_like_key(words, n_distinct, n):
+        return Kind.IDENTIFIER, "named like an identifier, and has many values"
+    if "year" in words and 1800 < ordered[0] < ordered[-1] < 2200:
+        return Kind.DATE, "named like a year, and holds years"
+    if words.endswith(("date", "timestamp")) and ordered[0] > 10_000:
+        return Kind.DATE, "named like a date, and holds numbers that could be"
     if n_distinct == n >= MIN_VALUES:
         steps = np.diff(values[~np.isnan(values)])
         even = 0.4 < (ordered[3 * n // 4] - ordered[n // 4]) / span < 0.6

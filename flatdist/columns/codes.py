@@ -52,7 +52,7 @@ class MissingCodes(NamedTuple):
         return codes
 
     def blank(self, block: Any) -> Any:
-        """Return a block with nulls in place of the codes. A code matches as text or as a number."""
+        """Return a block with nulls in place of the codes. Each matches as text or number."""
         if not (self.everywhere or self.own) or block.ndim == 3:
             return block
         frame = pd.DataFrame(block).copy(deep=False)

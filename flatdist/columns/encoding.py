@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from flatdist.columns.audit import MAX_ORDINAL_LEVELS
-from flatdist.columns.schema import Kind, Schema
+from flatdist.columns.schema import ASKED, Kind, Schema
 from flatdist.geometry.jit import kernel
 
 #: A column's range, without its outliers, becomes this many units. The range serves better than
@@ -18,8 +18,6 @@ UNITS = 5.0
 MAX_VALUE = 1e9
 #: The least variance of any standardised number, near the resolution of float32.
 MIN_VARIANCE = 1e-10
-#: Codes lie no further apart than this, unless both are common.
-MAX_STEP = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,38 +87,56 @@ def _standardise(
 
 
 def encode(features: np.ndarray, schema: Schema, common_units: bool = False) -> Encoding:
-    """Choose an encoding from a sample: categories and ordinals are coded, the rest are numbers.
+    """Choose an encoding from a sample. Categories are coded, and so are a few even values.
 
     With `common_units`, ordinals are numbers too and all get one scale, so that distances keep
     their meaning.
     """
-    levels = {}
-    for f, column in enumerate(schema.features):
-        if column.kind == Kind.CATEGORY:
-            levels[f] = np.arange(len(column.levels) + 1.0)
-        elif column.kind == Kind.ORDINAL and not common_units:
-            values, counts = np.unique(
-                features[:, f][features[:, f] == features[:, f]], return_counts=True
-            )
-            # A value that is both rare and far from the others is an outlier, not a code.
-            steps = np.diff(values.astype(float))
-            lone = (steps > MAX_STEP) & (
-                np.minimum(counts[1:], counts[:-1]) < 0.01 * counts.sum() + 1
-            )
-            if 0 < len(values) <= MAX_ORDINAL_LEVELS and not lone.any():
-                levels[f] = values.astype(float)
+    levels = {
+        f: np.arange(len(c.levels) + 1.0)
+        for f, c in enumerate(schema.features)
+        if c.kind == Kind.CATEGORY
+    }
+    first = np.sort(features[:256], axis=0)
+    few = (first[1:] > first[:-1]).sum(axis=0) < MAX_ORDINAL_LEVELS
+    for f in np.flatnonzero(few & (not common_units)).tolist():
+        column = schema.features[f]
+        if (
+            f not in levels
+            and (column.kind == Kind.ORDINAL or column.reason != ASKED)
+            and (own := _codes(features[:, f])).size
+        ):
+            levels[f] = own
+    # Order the columns by their contents, so that their order in the table cannot matter.
+    levels = dict(sorted(levels.items(), key=lambda item: _signature(features[:, item[0]])))
     columns = np.array([f for f in range(len(schema.features)) if f not in levels], np.int64)
     numbers = warped(features, schema)[:, columns]
     offset, scale = ranges(numbers)
     if common_units:
         scale = np.full(len(columns), abs(scale).mean() if len(columns) else 1.0)
     else:
-        # Order the columns by their contents, so that their order in the table cannot matter.
         order = np.argsort(np.nansum(np.tanh((numbers / 2 - offset / 2) / scale) ** 2, axis=0))
         columns, offset, scale = columns[order], offset[order], scale[order]
     starts = np.cumsum([0, *map(len, levels.values())])
     coded, joined = np.array(list(levels), np.int64), np.concatenate([[], *levels.values()])
     return Encoding(columns, np.full(len(columns), -1), offset, scale, coded, starts, joined)
+
+
+def _codes(values: np.ndarray) -> np.ndarray:
+    """Return the few values of a column that holds codes, or nothing if their distances matter.
+
+    Codes recur and are about evenly spaced. A lone value far from a constant is an outlier.
+    """
+    levels, counts = np.unique(values[values == values].astype(float), return_counts=True)
+    if not 1 < len(levels) <= min(MAX_ORDINAL_LEVELS, counts.sum() / 4):
+        return levels[:0]
+    steps = np.diff(levels / 2)
+    lone = len(levels) == 2 and counts.min() < 0.01 * counts.sum() + 1 and steps[0] > 1
+    return levels[:0] if lone or steps.max() / 3.5 > steps.min() else levels
+
+
+def _signature(values: np.ndarray) -> list[int]:
+    return sorted(np.unique(values, return_counts=True)[1].tolist())
 
 
 def warped(features: np.ndarray, schema: Schema) -> np.ndarray:

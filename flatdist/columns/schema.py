@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,7 @@ class Column:
     name: str
     kind: Kind
     reason: str
-    #: A category's levels, commonest first, or the ordered levels of an ordinal that is not numeric.
+    #: A category's levels, commonest first, or those of an ordinal that is not numeric, in order.
     levels: tuple[str, ...] = ()
     #: A skewed column is modelled as asinh((value − origin) / knee), a logarithm with a safe start.
     #: The knee is negative if the long tail is the lower one.
@@ -57,7 +58,9 @@ class Column:
     def places(self, cells: pd.Series) -> np.ndarray:
         """Return each cell's place in `levels`: NaN for a gap, and one past them for other text."""
         codes, texts = as_text(cells)
-        known = {level.casefold(): place for place, level in enumerate(self.levels)}
+        known = {
+            normalize("NFC", level).casefold(): place for place, level in enumerate(self.levels)
+        }
         places = texts.str.casefold().map(known).astype("float64").fillna(len(self.levels))
         return np.append(places, np.nan)[codes]
 

@@ -176,9 +176,8 @@ class _Fitting:
             and (fit := segments.refitted(found, pool)) is not None
         ):
             return self._model_of(fit, "separated")
-        mixture = polished(
-            pool.large_enough(self._peel(found.mixture, pool)), pool, found.family(pool)
-        )
+        mixture = pool.large_enough(self._peel(found.mixture, pool))
+        mixture = polished(mixture, pool, found.family(pool, len(mixture)))
         if segments.may_overlap(found, mixture, pool) and (
             finer := segments.as_normals(mixture, pool)
         ):

@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 from zarr.storage import MemoryStore
 
-from flatdist.execution.rounds import FLATS_PER_CLUSTER, Found, Rounds
+from flatdist.execution.rounds import FLATS_PER_CLUSTER, Rounds
 from flatdist.execution.scheduler import compute, computing, locally
+from flatdist.execution.search import at_every_scale
 from flatdist.execution.segments import best_fit, segmentations
 from flatdist.execution.table import constant, task
 from flatdist.execution.workspace import quiet
 from flatdist.hierarchy import evidence
+from flatdist.hierarchy.agglomerate import Hierarchy
+from flatdist.hierarchy.cell import Cell
 from flatdist.model.model import Model
 from flatdist.model.pool import Pool
 from flatdist.storage.records import Records
@@ -30,7 +33,7 @@ class Evidence:
     pool: Pool
 
     @cached_property
-    def _searched(self) -> tuple[Pool, Found]:
+    def _searched(self) -> tuple[Pool, Cell, Hierarchy]:
         """One cell, with enough rows for each cluster in it."""
         pool, k = self.pool, self.model.n_clusters
         if k > MAX_JUDGED:
@@ -38,14 +41,14 @@ class Evidence:
             pool = pool[np.flatnonzero(np.isin(labels, self.model.classes[:MAX_JUDGED]))]
         size = max(pool.first_size, min(k, MAX_JUDGED) * FLATS_PER_CLUSTER)
         pool = pool.holding(pool.draw(size))
-        return pool, _rounds().cell(pool.sample, pool.settings.stage)
+        return pool, *at_every_scale(pool.sample, pool.settings.stage, Records(MemoryStore()))
 
     @cached_property
     def stability(self) -> np.ndarray:
-        """Each cluster's mean Jaccard index with its best match in resamples, by `model.classes`."""
+        """The mean Jaccard index of each of `model.classes` with its best match in resamples."""
         model = self.model
         with locally(), computing():
-            pool, found = self._searched
+            pool, cell, hierarchy = self._searched
             labels = model.decide(pool.sample.rows)[0]
             places = np.where(labels < 0, labels, np.searchsorted(model.classes, labels))
             draws = [
@@ -54,19 +57,16 @@ class Evidence:
             ]
             if len(draws[0]) < 5 or not model.n_clusters:
                 return np.full(model.n_clusters, np.nan)
-            assert found.cell is not None and found.hierarchy is not None
             if pool.settings.radius is not None:
                 again = [_at_radius(pool[rows]) for rows in draws]
             else:
                 chosen = model.structure in ("given", "overlapping")
                 fit = (
-                    best_fit(found.cell, found.hierarchy, min(model.n_clusters, MAX_JUDGED))
-                    if chosen
-                    else None
+                    best_fit(cell, hierarchy, min(model.n_clusters, MAX_JUDGED)) if chosen else None
                 )
-                cell = constant(found.cell)
+                shared = constant(cell)
                 again = compute(
-                    task("resample", evidence.labels_again, cell, rows, fit) for rows in draws
+                    task("resample", evidence.labels_again, shared, rows, fit) for rows in draws
                 )
         overlaps = [
             evidence.best_overlaps(places[rows], own, model.n_clusters)
@@ -80,8 +80,7 @@ class Evidence:
         model, k = self.model, self.model.n_clusters
         counts = sorted({1, *evidence.COUNTS, *([k - 1, k, k + 1] if 1 < k < 40 else [])})
         with locally(), computing():
-            _, (_, cell, hierarchy) = self._searched
-            assert cell is not None and hierarchy is not None
+            _, cell, hierarchy = self._searched
             fits = segmentations(cell, hierarchy, counts)
             rows = {count: evidence.measures(cell, own) for count, own in fits.items()}
         if model.structure in ("separated", "overlapping"):
@@ -102,10 +101,6 @@ class Evidence:
         return table.assign(suggested=table.index == suggested).rename_axis("n_clusters")
 
 
-def _rounds() -> Rounds:
-    return Rounds(Records(MemoryStore()), quiet)
-
-
 def _at_radius(pool: Pool) -> np.ndarray:
-    mixture = _rounds().find(pool)[0].mixture
+    mixture = Rounds(Records(MemoryStore()), quiet).find(pool)[0].mixture
     return np.full(len(pool), -1) if mixture is None else pool.labels(mixture)

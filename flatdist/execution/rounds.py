@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.columns.blocks import join_rows
+from flatdist.density.stages import MIN_LEAF
 from flatdist.execution import search
 from flatdist.execution.scheduler import compute, compute_watched, locally
 from flatdist.execution.table import constant, reduce, task
@@ -47,13 +48,11 @@ class Found(NamedTuple):
     def n_clusters(self) -> int:
         return 0 if self.mixture is None else self.mixture.n_clusters
 
-    def family(self, pool: Pool) -> Family | None:
-        """The family to go on with: the search's own, unless the pool has rows to afford more."""
-        return (
-            pool.family
-            if self.hierarchy is None or len(pool) > pool.first_size
-            else self.hierarchy.family
-        )
+    def family(self, pool: Pool, n_components: int) -> Family | None:
+        """Return the search's own family, unless the pool has more rows and nothing bends."""
+        if self.hierarchy is None or (len(pool) > pool.first_size and not self.hierarchy.bends):
+            return pool.family(n_components)
+        return self.hierarchy.family
 
 
 @dataclass
@@ -95,8 +94,7 @@ class Rounds:
         self.n_done += 1
         return self.records / f"search-{self.n_done}"
 
-    def cell(self, sample: Sample, stage: str) -> Found:
-        """Search a sample as one cell."""
+    def _one_cell(self, sample: Sample, stage: str) -> Found:
         report = partial(self.progress, "midpoints")
         cell, hierarchy = search.at_every_scale(sample, stage, self._next(), report)
         return Found(cell.lift(hierarchy.mixture), cell, hierarchy)
@@ -114,7 +112,7 @@ class Rounds:
                 )
             )
         elif len(sample) <= cells.MAX_CELL_ROWS or sample.rows.spherical:
-            found = self.cell(sample, settings.stage)
+            found = self._one_cell(sample, settings.stage)
         else:
             found = Found(self._in_cells(sample, settings.stage, known))
         if found.mixture is not None:
@@ -175,7 +173,7 @@ def _search_cell(sample: Sample, stage: str, records: Records) -> Mixture:
     def searched() -> np.ndarray:
         with locally(threads=False):
             cell, hierarchy = search.at_every_scale(
-                sample, stage, records / "pairs", lambda *_: None, 6
+                sample, stage, records / "pairs", min_leaf=MIN_LEAF
             )
         return pack(cell.lift(hierarchy.mixture))
 

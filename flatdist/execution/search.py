@@ -34,7 +34,7 @@ def at_every_scale(
     sample: Sample,
     stage: str,
     records: Records,
-    report: Callable[[int, int], None],
+    report: Callable[[int, int], None] = lambda done, total: None,
     min_leaf: int | None = None,
 ) -> tuple[Cell, Hierarchy]:
     """Pair each flat with its nearest partners. `report` is told the midpoints found, of τ."""

@@ -50,10 +50,15 @@ def refitted(found: Found, pool: Pool) -> Fit | None:
 
 
 def may_overlap(found: Found, mixture: Mixture, pool: Pool) -> bool:
-    """Tell whether convex clusters touch each other, and the pool has rows that were not searched."""
+    """Tell whether convex clusters touch each other, and the pool has rows to spare."""
     touching = found.hierarchy is not None and found.hierarchy.touching
     convex = 1 < len(mixture) == mixture.n_clusters <= normals.MAX_CLUSTERS
-    return touching and convex and pool.family is Family.FREE and len(pool) > pool.first_size
+    return (
+        touching
+        and convex
+        and pool.family(len(mixture)) is Family.FREE
+        and len(pool) > pool.first_size
+    )
 
 
 def as_normals(mixture: Mixture, pool: Pool) -> Mixture | None:
@@ -72,7 +77,7 @@ def as_normals(mixture: Mixture, pool: Pool) -> Mixture | None:
             return None
         if sum(map(len, parts)) == len(mixture):
             break
-        mixture = polished(Mixture.join(*parts), pool, pool.family)
+        mixture = polished(Mixture.join(*parts), pool, Family.FREE)
     return mixture if mixture is not first and np.median(gains) < normals.MAX_GAIN else None
 
 

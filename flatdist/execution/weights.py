@@ -16,8 +16,8 @@ def checked(weights: Any) -> np.ndarray:
     values = pd.to_numeric(pd.Series(weights), errors="coerce").to_numpy("float64", na_value=np.nan)
     if not (fine := np.isfinite(values) & (values >= 0)).all():
         raise FlatdistError(
-            f"A row has the weight {pd.Series(weights).iloc[fine.argmin()]}. Give every row a finite "
-            "number, zero or more."
+            f"A row has the weight {pd.Series(weights).iloc[fine.argmin()]}. Give every row a "
+            "finite number, zero or more."
         )
     return values
 

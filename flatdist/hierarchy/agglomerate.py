@@ -130,8 +130,12 @@ class _State:
         self.labels, self.names = np.searchsorted(kept, targets)[self.labels], self.names[kept]
         self.mixture = em.m_step(groups.only(kept), self.cell.sample, self.family)
 
-    def neighbours(self, posterior: Posterior) -> np.ndarray:
-        """Return the (m, 2) components that share close pairs, or rows whose gaps hide them."""
+    def neighbours(self, posterior: Posterior, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (m, 2) components that touch, and their Δ².
+
+        They share close pairs or doubtful rows. Rows that have other columns do neither, so their
+        components touch if they are near in the columns that both have.
+        """
         k, labels = len(self.mixture), self.labels
         pairs = np.bincount((labels[:, None] * k + labels[self.cell.graph]).ravel(), None, k * k)
         shared = np.bincount(
@@ -140,7 +144,12 @@ class _State:
         touching = (pairs + self.cell.graph.shape[1] * shared).reshape(k, k)
         touching = touching + touching.T
         totals = touching.sum(axis=1)
-        return np.argwhere(np.triu(touching > 0.002 * np.minimum(totals[:, None], totals), 1))
+        close = touching > 0.002 * np.minimum(totals[:, None], totals)
+        forms = np.unique(np.packbits(seen, axis=1), axis=0, return_inverse=True)[1].ravel()
+        pairs = np.argwhere(np.triu(close | (forms[:, None] != forms), 1))
+        gaps = self.mixture.gaps(*pairs.T, seen[:, : self.cell.sample.rows.n_columns])
+        kept = close[tuple(pairs.T)] | (gaps < OBVIOUS)
+        return pairs[kept], gaps[kept]
 
     def sweep(self, steps: int) -> bool:
         """Merge what can be merged, and tell whether anything was."""
@@ -148,8 +157,9 @@ class _State:
             self.step()
         posterior, k = self.e_step(), len(self.mixture)
         mixture, shares = self.mixture, posterior.by(np.arange(k), k).T.astype(np.float32)
-        pairs = self.neighbours(posterior)
-        gaps = mixture.gaps(*pairs.T)
+        # A column tells two components apart only if rows of both have it.
+        seen = shares @ self.cell.known > 0.02 * shares.sum(axis=1, keepdims=True)
+        pairs, gaps = self.neighbours(posterior, seen)
         live = ~_surrounds(mixture, *pairs.T) & ~_surrounds(mixture, *pairs.T[::-1])
         live &= self.may_bend | (gaps < OBVIOUS**2)
         pairs, gaps = pairs[live], gaps[live]
@@ -165,7 +175,7 @@ class _State:
             found = (
                 SEPARATED
                 if gap > OBVIOUS**2
-                else separation(self.cell.sample, shares[[a, b]], pair)
+                else separation(self.cell.sample.within(seen[a] & seen[b]), shares[[a, b]], pair)
             )
             if found.margin > 0 or self.parted[a, b]:
                 self.parted[a, b] = self.parted[b, a] = self.parted[a, b] or found.margin > LASTING

@@ -56,6 +56,10 @@ class Cell:
         return np.ascontiguousarray(self.points[:, : len(stretch)] / stretch, np.float32)
 
     @cached_property
+    def known(self) -> np.ndarray:
+        return self.sample.known
+
+    @cached_property
     def thin(self) -> bool:
         """Whether the rows have few enough directions for bent clusters to be traced."""
         centred = self.points - self.points.mean(axis=0)

@@ -78,8 +78,8 @@ def hidden_clusters(rows: Rows, mixture: Mixture) -> int:
     """Estimate how many clusters the components lump together, as too small to show in a sample.
 
     A row's mirror image through its component's centre is as probable as the row. So a row that is
-    much closer to others than its image is has twins that the mixture does not know of. With t twins
-    a row among n, there are about n / t clusters. Returns 0 if few rows have any.
+    much closer to others than its image is has twins that the mixture does not know of. With t
+    twins a row among n, there are about n / t clusters. Returns 0 if few rows have any.
     """
     if rows.spherical or rows.n_columns < 2 or len(rows) < 2 * PROBES:
         return 0

@@ -166,7 +166,7 @@ def moments(
     """Add up the expected moments about each centre, given (C, n) responsibilities and `pulls`,
     their products with the t weights.
 
-    Returns (4, K, d): Σ pull E[x − μ], Σ pull E[x − μ]², and the shares and pulls of the known cells.
+    Returns (4, K, d): Σ pull E[x − μ], Σ pull E[x − μ]², and the known cells' shares and pulls.
     If `full`, also the (K, d, d) sums of products with the factors' part of the conditional
     covariance, which one probe of signs for each row estimates without bias.
     """

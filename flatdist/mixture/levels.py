@@ -1,4 +1,4 @@
-"""The likelihood of coded columns: multinomial for categories, adjacent-category logit for ordinals."""
+"""The likelihood of codes: multinomial for categories, adjacent-category logit for ordinals."""
 
 from typing import NamedTuple
 

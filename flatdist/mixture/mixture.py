@@ -146,11 +146,17 @@ class Mixture:
         )
         return loadings.mT @ loadings + noise[:, None] * np.eye(noise.shape[1])
 
-    def gaps(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    def gaps(
+        self, first: np.ndarray, second: np.ndarray, seen: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return Δ² between the components of each pair: their squared Mahalanobis distance, plus
-        the symmetric Kullback–Leibler divergence of their levels."""
+        the symmetric Kullback–Leibler divergence of their levels. Only the numbers count that a
+        (K, d) mask gives both."""
         ends = np.concatenate([first, second]), np.concatenate([second, first])
-        centres = Rows.of(self.factors.centres[ends[1]])
+        points = self.factors.centres[ends[1]]
+        centres = Rows.of(
+            points if seen is None else np.where(seen[ends[0]] & seen[ends[1]], points, np.nan)
+        )
         one_way = self.mahalanobis(centres, ends[0][None].astype(np.int32))[0, 0].reshape(2, -1)
         sizes = self.sizes[ends[0]].reshape(2, -1)
         numbers = sizes.sum(axis=0) / (sizes / (one_way + 1e-9)).sum(axis=0)

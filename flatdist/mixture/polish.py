@@ -1,4 +1,4 @@
-"""EM's last steps, on more rows than the search saw: a function on a block, a merge and a finish."""
+"""EM's last steps, on more rows than the search saw: a step on a block, a merge and a finish."""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -21,15 +21,14 @@ class Family(Enum):
     INDEPENDENT = "independent"
     #: Factor analysers that stay close to a common one. Ranks are chosen from the data.
     POOLED = "pooled"
-    #: Factor analysers that lean on the common one only while they have few rows.
+    #: Factor analysers with shapes of their own, for thin data or for many rows.
     FREE = "free"
 
     def prior_rows(self, n_columns: int, sizes: np.ndarray) -> float:
         """Return λ, the weight of the common scale matrix, for components of these sizes."""
         if self is Family.INDEPENDENT:
             return 5.0
-        few = n_columns**2 / 2 / (1 + (sizes.mean() / (20 * n_columns)) ** 2)
-        return few if self is Family.FREE else few + 20 + 0.4 * sizes.mean()
+        return 2.0 if self is Family.FREE else 20 + n_columns**2 / 2 + 0.4 * sizes.mean()
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +63,26 @@ class Sample:
     def n_values(self) -> np.ndarray:
         """How many numbers and codes each row has."""
         return self.rows.n_known + (self.rows.codes < len(self.levels.shares)).sum(axis=1)
+
+    @property
+    def known(self) -> np.ndarray:
+        """(n, d + q) float32: 1 for each number and code that a row has."""
+        values = self.rows.values[:, 0] if self.rows.spherical else self.rows.values
+        return np.hstack(
+            [values == values, self.rows.codes < len(self.levels.shares)], dtype=np.float32
+        )
+
+    def within(self, columns: np.ndarray) -> Sample:
+        """Hide all numbers and codes but those that a (d + q,) mask marks."""
+        if columns.all():
+            return self
+        numbers, codes = np.split(columns, [self.rows.n_columns])
+        gap = np.int32(len(self.levels.shares))
+        rows = Rows(
+            np.where(numbers, self.rows.values, np.float32(np.nan)),
+            np.where(codes, self.rows.codes, gap),
+        )
+        return replace(self, rows=rows)
 
     @property
     def stretch(self) -> np.ndarray:

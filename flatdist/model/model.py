@@ -129,8 +129,8 @@ class Model:
             row, feature = np.argwhere(np.isinf(features))[0]
             name = block.index[start + row] if hasattr(block, "iloc") else first_row + start + row
             raise BadCell(
-                f"Row {name} has an infinity in column {self.schema.features[feature].name!r}. Give "
-                "a finite value, or leave it missing (NaN)."
+                f"Row {name} has an infinity in column {self.schema.features[feature].name!r}. "
+                "Give a finite value, or leave it missing (NaN)."
             )
         return rows
 

@@ -30,6 +30,8 @@ POOL_ROWS = 16_384
 POOL_CELLS, MIN_POOL_ROWS = 2**22, 500
 #: The most cells that a pool grows to.
 MAX_POOL_CELLS = 2**25
+#: With this many rows for each column, a component has a shape of its own.
+ROWS_PER_COLUMN = 10
 
 
 def pool_size(row_shape: tuple[int, ...], settings: Settings) -> int:
@@ -73,7 +75,7 @@ class Pool:
         )
         rows = encoded(survey, schema, encoding)
         assert rows is not None
-        ordered = np.array([schema.features[f].kind == Kind.ORDINAL for f in encoding.coded], bool)
+        ordered = np.array([schema.features[f].kind != Kind.CATEGORY for f in encoding.coded], bool)
         levels = Levels.of(rows.codes, encoding.starts, ordered)
         by_feature = settings.feature_weights(schema)
         by_level = np.repeat(by_feature[encoding.coded], np.diff(encoding.starts))
@@ -128,10 +130,14 @@ class Pool:
         """Return the pool with other rows in it."""
         return replace(self, sample=sample)
 
-    @property
-    def family(self) -> Family | None:
-        """The most flexible family that can be fitted to the pool, or None if it is too wide."""
-        return None if is_wide(self.sample) else self.sample.allowed(Family.FREE)
+    def family(self, n_components: int) -> Family | None:
+        """Return the most flexible family that the rows afford, or None if they are too wide."""
+        plenty = len(self) >= ROWS_PER_COLUMN * n_components * self.sample.rows.n_columns
+        return (
+            None
+            if is_wide(self.sample)
+            else self.sample.allowed(Family.FREE if plenty else Family.POOLED)
+        )
 
     @property
     def first_size(self) -> int:
@@ -220,7 +226,7 @@ class Pool:
         return replace(model, label_map=np.array([OUTLIER]))
 
     def _fitted(self, sample: Sample, labels: np.ndarray) -> Mixture:
-        values, family = sample.rows.values, self.family or Family.INDEPENDENT
+        values, family = sample.rows.values, self.family(labels.max() + 1) or Family.INDEPENDENT
         points = np.asarray(
             values[:, 0] if sample.rows.spherical else np.nan_to_num(values), np.float32
         )

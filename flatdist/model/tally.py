@@ -1,4 +1,4 @@
-"""What a full pass learns: how many rows each label has, and a random sample of each label's rows."""
+"""What a full pass learns: how many rows each label has, and a random sample of them."""
 
 from __future__ import annotations
 

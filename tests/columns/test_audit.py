@@ -28,6 +28,9 @@ CASES = [
     ("x", [f"{n:04}" for n in RNG.integers(0, 2000, N)], "identifier"),
     ("x", [f"name {n}" for n in range(N)], "identifier"),
     ("Year", RNG.integers(1990, 2020, N), "date"),
+    *[(name, RNG.integers(1, 24, N), "measurement") for name in ("hour", "day", "index", "id")],
+    ("x", [*RNG.choice(["4", "6", "8"], N - 1), "rotary"], "category"),
+    ("x", -RNG.lognormal(size=N), "skewed"),
     ("x", DAYS, "date"),
     *[("x", DAYS.strftime(f), "date") for f in ("%d.%m.%Y", "%b %d, %Y", "%d-%b-%y", "%FT%TZ")],
     ("x", np.where(RNG.random(N) < 0.5, 3.0, np.nan), "constant"),
@@ -67,6 +70,18 @@ def test_a_stray_word_is_named():
     values[123] = "oops"
     with pytest.raises(FlatdistError, match="'x' holds numbers, but row 123 has 'oops'"):
         audit(beside_another("x", values))
+
+
+def test_every_column_with_a_stray_word_is_named_at_once():
+    table = pd.DataFrame(RNG.normal(size=(N, 3)), columns=[*"abc"]).astype(object)
+    table.loc[5, "a"], table.loc[9, "c"] = "oops", "again"
+    with pytest.raises(FlatdistError, match=r"'a' .* row 5 has 'oops'.* 'c' .* row 9 has 'again'"):
+        audit(table)
+
+
+def test_parts_of_a_date_count_as_one_only_together():
+    table = beside_another("month", DAYS.month).assign(day=DAYS.day)
+    assert [column.kind for column in audit(table).columns] == ["date", "measurement", "date"]
 
 
 def test_too_many_columns_are_refused():

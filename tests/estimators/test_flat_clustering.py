@@ -1,5 +1,3 @@
-from contextlib import suppress
-
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -42,7 +40,16 @@ def model():
     return FlatClustering().fit(X)
 
 
-@parametrize_with_checks([FlatClustering(), DBSCAN()])
+def unmet(estimator):
+    """Weights shape a fit, but are not more rows: copies of a row would be more evidence."""
+    return (
+        {"check_sample_weight_equivalence_on_dense_data": unmet.__doc__}
+        if isinstance(estimator, FlatClustering)
+        else {}
+    )
+
+
+@parametrize_with_checks([FlatClustering(), DBSCAN()], expected_failed_checks=unmet)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -175,7 +182,7 @@ def test_a_radius_that_keeps_no_pair_gives_no_cluster():
         (np.r_[X, [[0, 0, -np.inf, 0, 0, 0]]], {}, "Row 600 has an infinity in column '2'"),
         (X, {"radius": -1}, "radius must be"),
         (X, {"tau": 0.5}, "tau must be"),
-        (np.zeros((200_000, 1)), {"tau": 10**9}, "limit"),
+        (np.zeros((2_100_000, 1)), {"tau": 10**9}, "limit"),
         (X, {"stage": "kmeans"}, "stage must be"),
         (X[:4], {"n_clusters": 5}, "Lower n_clusters"),
     ],
@@ -214,17 +221,28 @@ COLUMNS = [
         ]
     ),
 )
+@pytest.mark.filterwarnings("ignore:Left out", "ignore:.* left empty")
 @pytest.mark.filterwarnings("error")
 def test_any_small_table_gets_a_consistent_answer_or_a_clear_error(seed, n, columns, share, choice):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame({f"c{j}": make(rng, n) for j, make in enumerate(columns)})
     table = table.mask(rng.random(table.shape) < share)
-    with suppress(FlatdistError):
+    try:
         model = FlatClustering(**choice).fit(table)
-        assert_array_equal(model.predict(table), model.labels_)
-        assert set(model.labels_) - {-1, -2} == set(range(model.n_clusters_))
-        assert -2 not in model.labels_[table.notna().all(axis=1)]
-        assert np.isfinite(model.predict_proba(table)).all()
-        mended, _ = model.mend(table, return_std=True)
-        assert mended.loc[:, table.notna().any()].notna().all(axis=None)
-        assert len(model.summary()) == model.n_clusters_
+    except FlatdistError as error:
+        refusal = str(error)
+    else:
+        check_consistent(model, table)
+        return
+    assert refusal.startswith(("No column can tell rows apart", "Fewer than two rows"))
+
+
+def check_consistent(model, table):
+    assert_array_equal(model.predict(table), model.labels_)
+    assert set(model.labels_) - {-1, -2} == set(range(model.n_clusters_))
+    assert -2 not in model.labels_[table.notna().all(axis=1)]
+    assert np.isfinite(model.predict_proba(table)).all()
+    assert np.isfinite(model.score_samples(table)).all()
+    assert model.mend(table, return_std=True)[0].notna().sum().sum() >= table.notna().sum().sum()
+    assert len(model.summary()) == model.n_clusters_
+    assert model.evidence()["suggested"].sum() == 1

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from flatdist.density.hierarchy import basins
+from flatdist.density.hierarchy import leaves
 from flatdist.pairs import partners, votes
 from jobs.synthetic import with_gaps
 
@@ -35,16 +35,16 @@ def test_positions_are_means_of_midpoints(seed):
     expected = pd.DataFrame(points).groupby(pairs[:, 0]).mean().reindex(range(6))
     assert_allclose(partners.mean_midpoints(pairs, points, 6), expected, atol=1e-6)
     whole, graph = rng.random((6, 3), np.float32), rng.integers(6, size=(6, 2))
-    assert_allclose(partners.settle(whole, graph, 1), (whole + whole[graph].mean(1)) / 2, atol=1e-6)
+    assert_allclose(partners.smooth(whole, graph, 1), (whole + whole[graph].mean(1)) / 2, atol=1e-6)
 
 
 @given(seeds)
-def test_no_basin_spans_two_clouds_even_if_one_is_small(seed):
+def test_no_leaf_spans_two_clouds_even_if_one_is_small(seed):
     rng = np.random.default_rng(seed)
     truth = np.repeat([0, 1, 2], [200, 100, 6])
     points = np.float32(rng.normal(size=(306, 8)) + 30 * truth[:, None])
     graph = partners.nearest_points(points, 0, 306)
-    labels = basins(graph, np.linalg.norm(points[graph] - points[:, None], axis=2), 20)
+    labels = leaves(graph, np.linalg.norm(points[graph] - points[:, None], axis=2), 20, 306)
     assert pd.Series(truth).groupby(labels).nunique().max() == 1
     assert np.bincount(labels).min() >= 6
 
