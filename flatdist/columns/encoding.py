@@ -131,7 +131,7 @@ def _codes(values: np.ndarray) -> np.ndarray:
     if not 1 < len(levels) <= min(MAX_ORDINAL_LEVELS, counts.sum() / 4):
         return levels[:0]
     steps = np.diff(levels / 2)
-    lone = len(levels) == 2 and counts.min() < 0.01 * counts.sum() + 1 and steps[0] > 1
+    lone = len(levels) == 2 and counts.min() < 0.01 * counts.sum() + 1 and steps[0] not in (0.5, 1)
     return levels[:0] if lone or steps.max() / 3.5 > steps.min() else levels
 
 

@@ -153,7 +153,8 @@ class FlatClustering(ClusterMixin, RowEstimator):
                 "previous must be a fitted FlatClustering. FlatClustering.load reads one."
             )
         run = self._cluster(X, sample_weight, settings, self.store, self.previous)
-        self._summary = self._evidence = None
+        self._summary: pd.DataFrame | None = None
+        self._evidence: pd.DataFrame | None = None
         with locally():
             predictions = run.predictions.to_array(np.float32, (2,))
         self.labels_, self.confidence_ = (

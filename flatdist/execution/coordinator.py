@@ -17,6 +17,7 @@ from flatdist.execution.scheduler import computing
 from flatdist.execution.table import Table
 from flatdist.execution.workspace import Progress, holding, open_records, quiet
 from flatdist.hierarchy import count
+from flatdist.hierarchy.agglomerate import without_scattered
 from flatdist.hierarchy.segments import Fit
 from flatdist.mixture.mixture import Mixture
 from flatdist.model import naming
@@ -182,13 +183,15 @@ class _Fitting:
             finer := segments.as_normals(mixture, pool)
         ):
             return pool.model(finer, "overlapping")
-        return pool.model(mixture, "separated")
+        return pool.model(without_scattered(mixture), "separated")
 
     def _model_of(self, fit: Fit, structure: str) -> Model:
         assert self._found.cell is not None
         mixture = self.grown.large_enough(self._found.cell.lift(fit.mixture))
         mixture = polished(mixture, self.grown, fit.family)
-        return self.grown.model(mixture, structure)
+        return self.grown.model(
+            mixture if structure == "given" else without_scattered(mixture), structure
+        )
 
     def _peel(self, found: Mixture, pool: Pool) -> Mixture:
         """Take out a cluster that holds most of the rows, and search the rest afresh."""

@@ -22,7 +22,7 @@ from flatdist.mixture.covariance import SCATTERED, Moments
 from flatdist.mixture.mixture import SHORTLIST, Mixture, Posterior
 from flatdist.mixture.sample import Family
 
-#: A valley with this margin stands for good, whatever its sides merge with later. Otherwise one
+#: In thin data, a valley with this margin stands until its sides have grown fourfold. Otherwise one
 #: wrong merge would spread, since the test holds only for convex groups.
 LASTING = 2.0
 #: Two components are bent if a common shape costs this many nats a row, in their three leading
@@ -87,7 +87,7 @@ class _State:
     labels: np.ndarray
     #: (K,), a leaf of each component
     names: np.ndarray
-    #: (K, K), whether a lasting valley parts two components
+    #: (K, K), the size up to which a lasting valley parts two components
     parted: np.ndarray
     #: The two leaves and the margin of each merge so far.
     record: list[tuple[int, int, float]]
@@ -100,7 +100,7 @@ class _State:
     def of(cls, cell: Cell, family: Family, leaves: np.ndarray) -> _State:
         mixture = cell.start(leaves, family)
         k = len(mixture)
-        return cls(cell, family, mixture, leaves, np.arange(k), np.zeros((k, k), bool), [], [])
+        return cls(cell, family, mixture, leaves, np.arange(k), np.zeros((k, k)), [], [])
 
     @property
     def may_bend(self) -> bool:
@@ -177,20 +177,27 @@ class _State:
                 if gap > OBVIOUS**2
                 else separation(self.cell.sample.within(seen[a] & seen[b]), shares[[a, b]], pair)
             )
-            if found.margin > 0 or self.parted[a, b]:
-                self.parted[a, b] = self.parted[b, a] = self.parted[a, b] or found.margin > LASTING
+            n_rows = pair.sizes.sum()
+            if found.margin > 0 or n_rows < self.parted[a, b]:
+                if found.margin > LASTING and self.may_bend:
+                    self.parted[a, b] = self.parted[b, a] = 4 * n_rows
                 self.touching |= found is not SEPARATED
             else:
                 targets[b], busy[[a, b]] = a, True
                 self.record.append((self.names[a], self.names[b], found.margin))
         if busy.any():
-            self.merge(self.moments(posterior), targets)
+            groups, unseen = self.moments(posterior), ~seen[:, : self.cell.sample.rows.n_columns]
+            for b in np.flatnonzero(targets != np.arange(k)):  # a mean without values is a guess
+                for guess, other in ((b, targets[b]), (targets[b], b)):
+                    np.copyto(groups.means[guess], groups.means[other], where=unseen[guess])
+            self.merge(groups, targets)
         return bool(busy.any())
 
     def merge(self, groups: Moments, targets: np.ndarray) -> None:
         kept, names = np.unique(targets, return_inverse=True)
-        members = names == np.arange(len(kept))[:, None]
-        self.parted = members @ self.parted @ members.T
+        ends, parted = np.nonzero(self.parted), np.zeros((len(kept), len(kept)))
+        np.maximum.at(parted, (names[ends[0]], names[ends[1]]), self.parted[ends])
+        self.parted = parted
         self.labels, self.names = names[self.labels], self.names[kept]
         self.mixture = em.m_step(groups.merged(names), self.cell.sample, self.family)
         self.step()
@@ -216,29 +223,50 @@ class _State:
                 links.append((across[:3].max() / (spacing + 1e-30), a, b))
         parent = np.arange(k)
         for border, a, b in sorted(links):
-            if border < BORDER and find(parent, a) != find(parent, b):
-                found = separation(self.cell.sample, shares[[a, b]], self.mixture[np.array([a, b])])
-                near = others[:, :CORE_NEIGHBOURS]
-                touch = (near[labels == a] == b).any() or (near[labels == b] == a).any()
-                if found.floor > DEPTH / 2 or (touch and found.floor > DEPTH / 6):
-                    union(parent, a, b)
-                    self.record.append((self.names[a], self.names[b], found.margin))
+            if border > 2 * BORDER or find(parent, a) == find(parent, b):
+                continue
+            found = separation(self.cell.sample, shares[[a, b]], self.mixture[np.array([a, b])])
+            near = others[:, :CORE_NEIGHBOURS]
+            touch = (near[labels == a] == b).any() or (near[labels == b] == a).any()
+            if border < BORDER:
+                linked = found.floor > (DEPTH / 6 if touch else DEPTH / 2)
+            else:  # a long chain has thin places by chance
+                linked = found.floor > DEPTH / 4 and found.margin < LASTING / 2
+            if linked:
+                union(parent, a, b)
+                self.record.append((self.names[a], self.names[b], found.margin))
         flatten(parent)
         self.mixture = self.mixture.grouped(parent)
 
     def finish(self, leaves: np.ndarray) -> Hierarchy:
         """Dissolve scattered components, whose rows become outliers, and close the record."""
-        mixture, kept = self.mixture, np.ones(len(self.mixture), bool)
-        alone = np.bincount(mixture.clusters)[mixture.clusters] == 1
-        for wide in np.flatnonzero(alone & (mixture.sizes < mixture.sizes.sum() / 4))[::-1]:
-            if (inside := kept & _surrounds(mixture, wide, np.arange(len(mixture)))).any():
-                kept[wide] = False
-                self.record.append((self.names[inside.argmax()], self.names[wide], np.nan))
+        mixture, inside = self.mixture, surrounded(self.mixture)
+        kept = inside < 0
+        self.record += [
+            (self.names[inside[c]], self.names[c], np.nan) for c in np.flatnonzero(~kept)
+        ]
         record = np.array(self.record).reshape(-1, 3)
         tree = Tree(
             record[:, :2].astype(np.int64), record[:, 2], self.names[kept], int(leaves.max()) + 1
         )
         return Hierarchy(mixture[np.flatnonzero(kept)], tree, leaves, self.family, self.touching)
+
+
+def surrounded(mixture: Mixture) -> np.ndarray:
+    """Return, for each component that is only scattered rows, one that it lies around; else −1."""
+    inside, widths = np.full(len(mixture), -1), mixture.variances.sum(axis=1)
+    alone = np.bincount(mixture.clusters)[mixture.clusters] == 1
+    suspects = (
+        alone & (mixture.sizes < mixture.sizes.sum() / 4) & (widths > SCATTERED * widths.min())
+    )
+    for wide in sorted(np.flatnonzero(suspects), key=lambda c: widths[c]):
+        if (tight := (inside < 0) & _surrounds(mixture, wide, np.arange(len(mixture)))).any():
+            inside[wide] = tight.argmax()
+    return inside
+
+
+def without_scattered(mixture: Mixture) -> Mixture:
+    return mixture[np.flatnonzero(surrounded(mixture) < 0)]
 
 
 def _surrounds(mixture: Mixture, wide: np.ndarray, tight: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from flatdist.mixture import em
 #: The numbers of clusters among which overlapping groups are chosen.
 COUNTS = range(2, 8)
 #: Segments that two halves of the rows agree on less than this are never suggested.
-MIN_STABILITY = 0.3
+MIN_STABILITY = 0.4
 #: A cluster's stability comes from this many resamples, each of this share of the rows.
 RESAMPLES, RESAMPLE_SHARE = 5, 0.8
 

@@ -51,7 +51,5 @@ def halved(sample: Sample, whole: Mixture) -> tuple[Mixture, float]:
     shares = posterior.responsibilities
     # The share of rows that the halves would mislabel, against what their sizes alone would.
     confusion = shares.min(axis=0).mean() / (shares.mean(axis=1).min() + 1e-9)
-    distinct = (
-        gain > MAX_GAIN / 4 and confusion < MAX_CONFUSION and two.sizes.min() > len(fitted) / 12
-    )
+    distinct = gain > MAX_GAIN and confusion < MAX_CONFUSION and two.sizes.min() > len(fitted) / 12
     return two.scaled(whole.sizes[0] / two.sizes.sum()) if distinct else whole, gain

@@ -14,6 +14,7 @@ from flatdist.hierarchy.cell import Cell
 from flatdist.hierarchy.segments import ROWS, STEPS
 from flatdist.mixture import em
 from flatdist.mixture.kmeans import kmeans
+from flatdist.mixture.mixture import Posterior
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family, Sample
 
@@ -22,6 +23,8 @@ from flatdist.mixture.sample import Family, Sample
 MIN_GAIN = 0.02
 #: The degrees of freedom that the single group may choose, so that heavy tails are no groups.
 DOFS = (4.0, 30.0)
+#: Ranks that BIC may prefer to the one that was fitted.
+RANKS = (1, 2, 4, 8)
 
 
 def normal_scores(sample: Sample) -> Sample:
@@ -50,12 +53,21 @@ def gain(cell: Cell, k: int) -> float:
     sample = normal_scores(cell.sample)
     points = np.nan_to_num(sample.rows.values)
 
-    def bic(labels: np.ndarray, family: Family, dof: float) -> float:
-        first = replace(em.start(sample, points, labels, family), dof=dof)
-        return em.bic(*em.fit(sample, first, family, STEPS), sample, family)
-
     families, alike = sample.families(Family.FREE), np.zeros(len(cell), int)
-    single, dof = min((bic(alike, family, dof), dof) for family in families for dof in DOFS)
+
+    def fitted(labels: np.ndarray, family: Family, dof: float) -> tuple[float, Posterior]:
+        first = replace(em.start(sample, points, labels, family), dof=dof)
+        mixture, posterior = em.fit(sample, first, family, STEPS // 2)
+        fewer = (mixture.truncated(rank) for rank in RANKS if rank < mixture.factors.ranks.max())
+        bics = [em.bic(own, own.e_step(sample.rows), sample, family) for own in fewer]
+        return min([em.bic(mixture, posterior, sample, family), *bics]), posterior
+
+    single, posterior = min(
+        (fitted(alike, f, dof) for f in families for dof in DOFS), key=lambda own: own[0]
+    )
     start, family = kmeans(cell.points, k, np.random.default_rng(0), 3), Family.INDEPENDENT
-    labels = em.fit(cell.sample, cell.start(start, family), family, STEPS)[1].likeliest
-    return (single - min(bic(labels, family, dof) for family in families)) / (2 * len(cell))
+    by_place = em.fit(cell.sample, cell.start(start, family), family, STEPS)[1].likeliest
+    tries = [(by_place, family) for family in families]
+    if k == 2:  # groups may differ in spread alone
+        tries.append((posterior.outlier_scores > np.median(posterior.outlier_scores), family))
+    return (single - min(fitted(*own, DOFS[-1])[0] for own in tries)) / (2 * len(cell))

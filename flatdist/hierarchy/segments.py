@@ -12,6 +12,7 @@ from flatdist.hierarchy.cell import Cell
 from flatdist.mixture import em
 from flatdist.mixture.kmeans import kmeans
 from flatdist.mixture.mixture import SHORTLIST, Mixture, Posterior
+from flatdist.mixture.outliers import outlier_threshold
 from flatdist.mixture.sample import Family, Sample
 
 #: Rows from which fits are compared. The winner is then fitted to more.
@@ -31,7 +32,7 @@ class Fit(NamedTuple):
 
     mixture: Mixture
     family: Family
-    #: "tree" for a cut as it is. Otherwise EM's start: "cut", "k-means" or "whitened".
+    #: "tree" for a cut as it is. Otherwise EM's start: "cut", "k-means", "whitened", "spread".
     start: str
 
 
@@ -66,9 +67,12 @@ def _labels(cell: Cell, found: Hierarchy, k: int, start: str, tries: int) -> np.
     if start == "cut":
         names = found.tree.cut(k)
         if k > len(found.mixture):
-            return names[found.leaves[: len(cell)]]
+            return names[found.leaves]
         return names[found.tree.components][found.mixture.near(cell.sample.rows).likeliest]
     points = cell.points
+    if start == "spread":
+        distances = np.square(points - np.median(points, axis=0)).sum(axis=1)
+        return distances.argsort().argsort() * k // len(cell)
     if start == "whitened":  # thin, tilted clusters hide behind the direction of most variance
         points = points - points.mean(axis=0)
         values, axes = np.linalg.eigh(points.T @ points)
@@ -98,6 +102,14 @@ def fit_from(
     return Fit(mixture, family, start), posterior
 
 
+def inliers(cell: Cell, found: Hierarchy, most: int, least: int) -> tuple[Cell, Hierarchy]:
+    """Keep up to `most` rows. Outliers go, if that leaves `least`, lest they draw a cluster."""
+    scores = found.mixture.near(cell.sample.rows[:most]).outlier_scores
+    rows = np.flatnonzero(scores <= outlier_threshold(scores))
+    rows = rows if len(rows) >= least else np.arange(len(scores))
+    return cell[rows], found._replace(leaves=found.leaves[rows])
+
+
 def best_fit(cell: Cell, found: Hierarchy, k: int) -> tuple[Fit, float]:
     """Return the best fit with k clusters, and its mean agreement with the other fits.
 
@@ -112,12 +124,12 @@ def best_fit(cell: Cell, found: Hierarchy, k: int) -> tuple[Fit, float]:
         found.bends or k > MAX_SEGMENTS or (k == mixture.n_clusters and not found.touching)
     ):
         return fit_from(cell, found, k, "tree", found.family)[0], 1.0
-    cell = cell[: max(ROWS, 100 * k)]
+    cell, found = inliers(cell, found, max(ROWS, 100 * k), k)
     starts = ["cut"] * (k <= found.tree.n_leaves) + ["k-means", "whitened"][
         : 1 + (k <= MAX_SEGMENTS)
     ]
-    tries = [fit_from(cell, found, k, "tree", found.family)] if k <= len(mixture) else []
-    for start in starts:
+    tries = [fit_from(cell, found, k, "tree", found.family)] if k == mixture.n_clusters else []
+    for start in starts + ["spread"] * (k == 2):
         labels = _labels(cell, found, k, start, 5)
         tries += [
             fit_from(cell, found, k, start, family, labels=labels)
@@ -162,7 +174,12 @@ class Resample(NamedTuple):
 def segmentation(cell: Cell, found: Hierarchy, k: int, *halves: Resample) -> Segmentation:
     """Fit k clusters, and fit them again in the same way to each of some pairs of halves."""
     fit, consensus = best_fit(cell, found, k)
-    again = [fit_from(*half, k, fit.start, fit.family, STEPS // 2)[0].mixture for half in halves]
+    again = [
+        fit_from(*inliers(*half, len(half.cell), k), k, fit.start, fit.family, STEPS // 2)[
+            0
+        ].mixture
+        for half in halves
+    ]
     rows, stabilities, densities = cell.sample.rows[:ROWS], [], []
     for a in range(0, len(halves), 2):
         stabilities.append(

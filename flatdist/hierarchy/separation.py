@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatdist.mixture.covariance import factorise
+from flatdist.mixture.covariance import factorise, weighted_quantile
 from flatdist.mixture.factors import Factors
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.rows import Rows
@@ -52,7 +52,8 @@ def separation(sample: Sample, shares: np.ndarray, pair: Mixture) -> Separation:
     places, gaps = _discriminant(sample[members], shares, pair)
     # Rows count if their known values tell the groups apart nearly as well as most rows' do.
     telling = np.sqrt(gaps / (gaps + 4))
-    kept = np.flatnonzero(telling >= 0.8 * np.sort(telling)[3 * len(telling) // 4])
+    usual = max(weighted_quantile(telling, own, 0.75) for own in shares)
+    kept = np.flatnonzero(telling >= 0.8 * usual)
     kept = kept[np.argsort(places[kept])]
     return valley(places[kept], shares[:, kept])
 

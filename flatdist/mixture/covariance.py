@@ -72,8 +72,8 @@ def shrunk(moments: Moments, prior_rows: float, floor: np.ndarray) -> np.ndarray
 def factorise(matrices: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Write covariances, each from `sizes` rows, as Ψ + WᵀW: (noise, loadings, ranks).
 
-    Each is scaled by its residual variances, 1 / diag(C⁻¹), as in Jöreskog's image analysis. A
-    factor is kept if its eigenvalue stands halfway to the Marchenko–Pastur edge above the rest.
+    Each is scaled by its residual variances, 1 / diag(C⁻¹), as in Jöreskog's image analysis. The
+    first factor's eigenvalue must pass the Marchenko–Pastur edge, and later ones go half as far.
     """
     n_groups, d = matrices.shape[:2]
     variances = diagonals(matrices)
@@ -81,13 +81,16 @@ def factorise(matrices: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.n
         loadings = np.zeros((n_groups, 0, d), np.float32)
         return variances.astype(np.float32), loadings, np.zeros(n_groups, np.int64)
     spreads = np.sqrt(variances)
-    correlations = matrices / spreads[:, :, None] / spreads[:, None] + 1e-6 * np.eye(d)
+    correlations = (matrices / spreads[:, :, None] / spreads[:, None]).clip(-1, 1) + 1e-6 * np.eye(
+        d
+    )
     roots = abs(diagonals(np.linalg.inv(correlations))) ** -0.5
     values, vectors = np.linalg.eigh(correlations / roots[:, :, None] / roots[:, None])
     top = min(MAX_RANK, d - 1)
     rest = (values.cumsum(axis=1) / np.arange(1, d + 1))[:, ::-1][:, : top + 1]
     values, vectors = values[:, ::-1][:, :top], vectors[:, :, ::-1][:, :, :top]
     edges = (1 + np.sqrt((d - np.arange(top)) / sizes[:, None]) / 2) ** 2
+    edges[:, 0] = (1 + np.sqrt(d / sizes)) ** 2
     kept = np.logical_and.accumulate(values > rest[:, 1:] * edges, axis=1)
     ranks = kept.sum(axis=1)
     strengths = np.sqrt(kept * (values - rest[np.arange(n_groups), ranks, None]).clip(0))

@@ -64,7 +64,8 @@ def moments(totals: Statistics, mixture: Mixture) -> Moments:
     if totals.products.size:
         shifts = first / (totals.pulls[:, None] + 1e-9)
         scatters = totals.products - first[:, :, None] * shifts[:, None]
-        diagonals(scatters)[:] += np.maximum(sizes[:, None] - seen, 0) * noise
+        hidden = np.maximum(sizes[:, None] - seen, 0) * noise
+        diagonals(scatters)[:] = diagonals(scatters).clip(0) + hidden
     else:  # the gaps tell nothing, so go straight to the moments of what is known
         shifts = first / (pulled + 1e-3)
         squares = np.maximum(second - first * shifts, 0) + 1e-3 * noise

@@ -121,6 +121,14 @@ class Mixture:
         """Put the components that have the same name into one cluster."""
         return replace(self, clusters=np.unique(names, return_inverse=True)[1])
 
+    def truncated(self, rank: int) -> Mixture:
+        """Keep the first factors, and leave the variance of the others to the noise."""
+        centres, noise, loadings, ranks = self.factors
+        noise = noise + np.square(loadings[:, rank:]).sum(axis=1)
+        return replace(
+            self, factors=Factors(centres, noise, loadings[:, :rank].copy(), ranks.clip(0, rank))
+        )
+
     def scaled(self, factor: float) -> Mixture:
         """Let each component stand for `factor` times as many rows."""
         return replace(self, sizes=self.sizes * factor)

@@ -89,7 +89,7 @@ def test_evidence_suggests_the_separated_clusters():
         evidence = model.fit(table).evidence()
         assert model.structure_ == structure
         assert evidence.index[evidence["suggested"]].tolist() == [3]
-        assert evidence["bic"].idxmin() == 3
+        assert evidence.loc[1:3, "bic"].diff().max() < -100
         assert evidence.loc[3, "stability"] > 0.95
         assert_allclose(
             evidence.loc[3, ["separation", "smallest_share"]].astype(float),

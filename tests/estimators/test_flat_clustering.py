@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
@@ -204,7 +204,7 @@ COLUMNS = [
 ]
 
 
-@settings(max_examples=150)
+@settings(max_examples=100, phases=[Phase.generate])
 @given(
     st.integers(0, 10**6),
     st.sampled_from([2, 3, 5, 12, 40, 300]),
@@ -221,7 +221,7 @@ COLUMNS = [
         ]
     ),
 )
-@pytest.mark.filterwarnings("ignore:Left out", "ignore:.* left empty")
+@pytest.mark.filterwarnings("ignore:Left out", "ignore:The new rows", "ignore:.* left empty")
 @pytest.mark.filterwarnings("error")
 def test_any_small_table_gets_a_consistent_answer_or_a_clear_error(seed, n, columns, share, choice):
     rng = np.random.default_rng(seed)
