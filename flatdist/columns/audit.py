@@ -174,6 +174,8 @@ def _by_content(name: str, cells: pd.Series) -> Column:
     if cells.dtype.kind == "b" or isinstance(cells.dtype, pd.CategoricalDtype):
         return _text(name, cells)
     values, stray = read_numbers(cells)
+    if _KEY.fullmatch(_words(name)) and cells.nunique() > 2 and not (values % 1 > 0).any():
+        return _text(name, cells)  # such numbers name things, and have no order
     if is_numeric(cells):
         return _numbers(name, values)
     if stray.mean() > 1 - NUMERIC_SHARE and stray.sum() > min(1, len(cells) // 2):

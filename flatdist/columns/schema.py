@@ -160,10 +160,12 @@ class Schema:
 
     def unwarped(self) -> Schema:
         """Keep every column in the data's own units."""
-        plain = {"kind": Kind.MEASUREMENT, "reason": "numbers, which a radius keeps in their units"}
-        return Schema(
-            tuple(replace(c, **plain) if c.kind == Kind.SKEWED else c for c in self.columns)
-        )  # type: ignore[arg-type]
+        reason = "numbers, which a radius keeps in their units"
+        plain = (
+            replace(c, kind=Kind.MEASUREMENT, reason=reason) if c.kind == Kind.SKEWED else c
+            for c in self.columns
+        )
+        return Schema(tuple(plain))
 
     def left_out(self) -> str:
         """Name the columns that vary, but that the audit does not use. Or return ""."""

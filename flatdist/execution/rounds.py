@@ -148,7 +148,7 @@ class Rounds:
             if before is not None and abs(len(known) - len(before)) <= SETTLED * len(before):
                 break
             shares = cells.regroup(mixture, labels)
-        return known
+        return cells.counted(mixture, labels)
 
     def _search(self, samples: list[Sample], stage: str) -> list[Mixture]:
         records, tau = self._next(), MAX_PARTNERS * sum(map(len, samples))

@@ -147,7 +147,9 @@ class _State:
         close = touching > 0.002 * np.minimum(totals[:, None], totals)
         forms = np.unique(np.packbits(seen, axis=1), axis=0, return_inverse=True)[1].ravel()
         pairs = np.argwhere(np.triu(close | (forms[:, None] != forms), 1))
-        gaps = self.mixture.gaps(*pairs.T, seen[:, : self.cell.sample.rows.n_columns])
+        gaps = self.mixture.gaps(
+            pairs[:, 0], pairs[:, 1], seen[:, : self.cell.sample.rows.n_columns]
+        )
         kept = close[tuple(pairs.T)] | (gaps < OBVIOUS)
         return pairs[kept], gaps[kept]
 
@@ -260,7 +262,9 @@ def surrounded(mixture: Mixture) -> np.ndarray:
         alone & (mixture.sizes < mixture.sizes.sum() / 4) & (widths > SCATTERED * widths.min())
     )
     for wide in sorted(np.flatnonzero(suspects), key=lambda c: widths[c]):
-        if (tight := (inside < 0) & _surrounds(mixture, wide, np.arange(len(mixture)))).any():
+        if (
+            tight := (inside < 0) & _surrounds(mixture, np.array([wide]), np.arange(len(mixture)))
+        ).any():
             inside[wide] = tight.argmax()
     return inside
 

@@ -18,7 +18,7 @@ def stands_apart(
     rows: Rows, members: np.ndarray, centre: np.ndarray, known: Mixture, threshold: float
 ) -> bool:
     """Tell whether some outliers form a compact group, clear of the known clusters."""
-    nearest = known[np.bincount(known.near(rows[members]).likeliest).argmax(keepdims=True)]
+    nearest = known[np.array([np.bincount(known.near(rows[members]).likeliest).argmax()])]
     ends = np.array([nearest.factors.centres[0], centre])
     to_known, to_own, gaps = (
         distances_between(rows, nearest.factors, ends, known.number_weights) + 1e-9

@@ -26,7 +26,7 @@ class Kept(NamedTuple):
     block: Any
 
     def take(self, rows: np.ndarray) -> Kept:
-        return Kept(*(field[rows] for field in self[:4]), take_rows(self.block, rows))
+        return Kept._make(take_rows(field, rows) for field in self)
 
 
 class Tally(NamedTuple):

@@ -24,11 +24,11 @@ from flatdist.model.model import Model
 
 #: The mixtures that are tried. They differ in every way, so that their errors cancel.
 RECIPES = (
-    Recipe(1, Family.CORRELATED, warped=False),
-    Recipe(3, Family.CORRELATED, warped=True),
-    Recipe(8, Family.CORRELATED, warped=False),
-    Recipe(16, Family.CORRELATED, warped=True),
-    Recipe(40, Family.CORRELATED, warped=False),
+    Recipe(1, Family.FREE, warped=False),
+    Recipe(3, Family.FREE, warped=True),
+    Recipe(8, Family.FREE, warped=False),
+    Recipe(16, Family.FREE, warped=True),
+    Recipe(40, Family.FREE, warped=False),
     Recipe(32, Family.INDEPENDENT, warped=True),
 )
 #: The rows on which they are compared, and the share of known cells that is hidden for that.

@@ -54,10 +54,10 @@ def started(
 ) -> Member:
     """Choose an encoding from `features`, and components by k-means on some `completed` rows."""
     schema = base.schema if recipe.warped else base.schema.unwarped()
-    encoding = _encoding(features, schema, recipe.family is Family.CORRELATED)
+    encoding = _encoding(features, schema, recipe.family is Family.FREE)
     member = Member(schema, encoding, base.mixture, base.support, CUTOFF)
     sample, d = _sample(member, completed, weights), len(encoding.columns)
-    cells = max(1, d ** (1 + (recipe.family is Family.CORRELATED)))
+    cells = max(1, d ** (1 + (recipe.family is Family.FREE)))
     k = max(1, min(recipe.n_components, len(sample) // COMPONENT_ROWS, MATRIX_CELLS // cells))
     labels = kmeans(np.nan_to_num(sample.flats()), k, rng)
     mixture = em.start(sample, np.nan_to_num(sample.rows.values), labels, _family(recipe, d))
@@ -70,7 +70,7 @@ def improved(
     """Take steps of EM, with weaker priors than those that keep clusters apart."""
     sample, mixture = _sample(member, features, weights), member.mixture
     family = _family(recipe, d := len(sample.floor))
-    prior_rows = PRIOR_ROWS + d * (family is Family.CORRELATED)
+    prior_rows = PRIOR_ROWS + d * (family is Family.FREE)
     for _ in range(steps):
         totals = em.statistics(sample, mixture, mixture.near(sample.rows), family)
         groups = em.moments(totals, mixture)
