@@ -38,3 +38,12 @@ def test_a_model_of_format_1_mends_and_draws_from_its_own_mixture(cli, tmp_path)
     for filled in (mended, pd.read_csv("m-1.csv")):
         assert filled[used].notna().all(axis=None)
         assert (model.predict(filled) == labels)[labels >= 0].mean() > 0.97
+
+
+def test_no_component_of_a_mender_is_a_single_row(people, tmp_path):
+    table = people[0].drop(columns="code")
+    table.iloc[0, :4] = [300, -9000, 5, 200]
+    FlatClustering().fit(table).save(tmp_path / "model.npz")
+    arrays = np.load(tmp_path / "model.npz")
+    sizes = [arrays[name] for name in arrays if name.startswith("mend.") and "sizes" in name]
+    assert np.concatenate(sizes).min() >= 3

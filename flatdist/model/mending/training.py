@@ -23,8 +23,10 @@ from flatdist.model.mending.member import CUTOFF, Member
 
 #: The most numbers, indicators included, and the most levels of a category that gets indicators.
 MAX_NUMBERS, MAX_INDICATED = 128, 12
-#: A component needs this many rows, and all their scale matrices have at most this many cells.
+#: There are this many rows for each component, and at most this many cells in all their matrices.
 COMPONENT_ROWS, MATRIX_CELLS = 8, 2**17
+#: A component with fewer rows is dropped, or a saved model would hold a row as its centre.
+LEAST_ROWS = 3.0
 #: ν, which discounts only the wildest rows.
 DOF = 100.0
 #: Components that are solved for each row.
@@ -74,7 +76,7 @@ def improved(
     for _ in range(steps):
         totals = em.statistics(sample, mixture, mixture.near(sample.rows), family)
         groups = em.moments(totals, mixture)
-        groups = groups.only(np.flatnonzero(groups.sizes >= min(0.5, groups.sizes.max())))
+        groups = groups.only(np.flatnonzero(groups.sizes >= min(LEAST_ROWS, groups.sizes.max())))
         sizes, pooled = groups.sizes, groups.scatters.sum(axis=0, keepdims=True)
         common = pooled / (sizes.sum() + PRIOR_ROWS)
         diagonals(common)[:] = diagonals(pooled) / sizes.sum()
