@@ -34,7 +34,7 @@ def survey():
             "score": noisy[:, 0],
             "yes": 1.0 * (noisy[:, 1] > 0),
             "likert": np.digitize(noisy[:, 2], [-1, -0.3, 0.3, 1]) + 1.0,
-            "code": np.array([10.0, 20, 50])[np.digitize(noisy[:, 3], [-0.5, 0.5])],
+            "band": np.array([10.0, 20, 50])[np.digitize(noisy[:, 3], [-0.5, 0.5])],
             "halves": np.round(noisy[:, 4].clip(-2, 2) * 2) / 2,
             "count": np.round(40 + 10 * noisy[:, 5]),
             "spent": np.maximum(0, 50 * noisy[:, 6]),
@@ -53,7 +53,7 @@ def test_fills_are_values_that_the_column_could_hold(survey, how):
     model = (FlatClustering if how == "mend" else FlatImputer)().fit(table)
     filled = pd.concat(model.draws(table, 5)) if how == "draws" else getattr(model, how)(table)
     pd.testing.assert_series_equal(filled.dtypes, table.dtypes)
-    for name in ("yes", "likert", "code", "halves", "grade", "colour"):
+    for name in ("yes", "likert", "band", "halves", "grade", "colour"):
         assert set(filled[name]) == set(table[name].dropna())
     assert (filled["count"] % 1 == 0).all()
     for name in ("score", "count", "spent"):
@@ -263,7 +263,7 @@ def test_polars_comes_back_as_polars():
         "plan": pl.Series(np.array(["free", "paid"])[GROUP], dtype=pl.Enum(["paid", "free"])),
         "town": pl.Series(np.array(["x", "y"])[GROUP], dtype=pl.Categorical),
     }
-    keys = pl.Series([None, *range(2**62, 2**62 + N - 1)])
+    keys = pl.Series([None, *range(2**62 + 1, 2**62 + (N - 1) * 2**20, 2**20)])
     complete = pl.from_pandas(two_groups()).with_columns(**columns, id=keys)
     table = complete.with_columns(pl.when(pl.Series(~GAPS)).then(pl.col(name)) for name in columns)
     table = table.with_columns(table["count"].clone().scatter(1, 999))
