@@ -172,11 +172,6 @@ class _Fitting:
             return pool.model_of_nothing()
         if pool.settings.n_clusters is None and (fit := segments.overlapping(found)) is not None:
             return self._model_of(fit, "overlapping")
-        if (
-            pool.settings.n_clusters in (None, found.n_clusters)
-            and (fit := segments.refitted(found, pool)) is not None
-        ):
-            return self._model_of(fit, "separated")
         mixture = pool.large_enough(self._peel(found.mixture, pool))
         mixture = polished(mixture, pool, found.family(pool, len(mixture)))
         if segments.may_overlap(found, mixture, pool) and (

@@ -32,8 +32,8 @@ FLATS_PER_CLUSTER = 50
 SETTLED = 0.03
 #: Rows in one task of EM or of labelling the sample.
 BLOCK_ROWS = 4096
-#: Steps of EM on the whole pool, once the clusters are known.
-POLISH_STEPS = 2
+#: Most steps of EM on the whole pool once the clusters are known, and most rows in all of them.
+POLISH_STEPS, POLISH_ROWS = 8, 2 * POOL_ROWS
 
 
 class Found(NamedTuple):
@@ -195,9 +195,8 @@ def polished(mixture: Mixture, pool: Pool, family: Family | None) -> Mixture:
     step = max(BLOCK_ROWS, 8 * len(mixture))
     blocks = [constant(sample[start : start + step]) for start in range(0, len(sample), step)]
     fitted = constant(mixture)
-    for _ in range(
-        POLISH_STEPS if family and len(mixture) * FLATS_PER_CLUSTER * 2 < len(sample) else 1
-    ):
+    n_steps = np.clip(POLISH_ROWS // len(sample), 1, POLISH_STEPS) if family else 1
+    for _ in range(n_steps):
         parts = [
             task("e-step", polish.on_block, b, fitted, family or Family.INDEPENDENT) for b in blocks
         ]

@@ -41,14 +41,6 @@ def best_fit(cell: Cell, hierarchy: Hierarchy, k: int) -> Fit:
     return compute([task("segments", segments.best_fit, cell, tree, k)])[0][0]
 
 
-def refitted(found: Found, pool: Pool) -> Fit | None:
-    """Where a few clusters touch and there are no more rows, try other starts for as many."""
-    cell, hierarchy, k = found.cell, found.hierarchy, found.n_clusters
-    if cell is None or hierarchy is None or not hierarchy.touching or len(pool) > pool.first_size:
-        return None
-    return best_fit(cell, hierarchy, k) if 1 < k <= segments.MAX_SEGMENTS else None
-
-
 def may_overlap(found: Found, mixture: Mixture, pool: Pool) -> bool:
     """Tell whether convex clusters touch each other, and the pool has rows to spare."""
     touching = found.hierarchy is not None and found.hierarchy.touching

@@ -31,6 +31,9 @@ BEND = 0.3
 #: Bent neighbours are linked if their rows lie at most this many times as far apart at the border
 #: as within them, unless the valley between them is deep.
 BORDER = 1.5
+#: Groups closer than this many standard deviations of the usual component are details of one
+#: cluster, unless the density between them falls below `CHASM` of the chord.
+DETAIL, CHASM = 3.0, 0.1
 
 
 class Hierarchy(NamedTuple):
@@ -180,7 +183,8 @@ class _State:
                 else separation(self.cell.sample.within(seen[a] & seen[b]), shares[[a, b]], pair)
             )
             n_rows = pair.sizes.sum()
-            if found.margin > 0 or n_rows < self.parted[a, b]:
+            detail = not self.may_bend and found.floor > CHASM and _is_detail(pair, mixture)
+            if (found.margin > 0 and not detail) or n_rows < self.parted[a, b]:
                 if found.margin > LASTING and self.may_bend:
                     self.parted[a, b] = self.parted[b, a] = 4 * n_rows
                 self.touching |= found is not SEPARATED
@@ -281,6 +285,14 @@ def _surrounds(mixture: Mixture, wide: np.ndarray, tight: np.ndarray) -> np.ndar
     ) < 3 * centres.shape[1]
     widths = variances.sum(axis=1)
     return within & (widths[wide] > SCATTERED * widths[tight]) & (sizes[wide] < 3 * sizes[tight])
+
+
+def _is_detail(pair: Mixture, mixture: Mixture) -> bool:
+    """Tell whether two components are close by the standard of the usual one."""
+    step = np.subtract(*pair.factors.centres)
+    gap = step @ np.linalg.solve(mixture.usual_matrix, step)
+    codes = pair.gaps(np.array([0]), np.array([1]), np.zeros(pair.variances.shape, bool))[0]
+    return bool(gap + codes < DETAIL**2)
 
 
 def _is_bent(pair: Mixture) -> bool:

@@ -32,13 +32,16 @@ def most_reproducible(fits: dict[int, Segmentation]) -> int:
 def measures(cell: Cell, found: Segmentation) -> dict[str, float]:
     """Return one row of the table of evidence."""
     sample, mixture = cell.sample[:ROWS], found.fit.mixture
+    n = len(sample)
     pairs = np.array(list(combinations(range(len(mixture)), 2)), int).reshape(-1, 2)
     pairs = pairs[mixture.clusters[pairs[:, 0]] != mixture.clusters[pairs[:, 1]]]
     return {
         "stability": found.stability if mixture.n_clusters > 1 else np.nan,
         "separation": float(mixture.gaps(*pairs.T).min() ** 0.5) if len(pairs) else np.nan,
         "held_out_log_likelihood": found.held_out,
-        "bic": em.bic(mixture, mixture.near(sample.rows), sample, found.fit.family),
+        "bic": 2
+        * n
+        * em.penalised(mixture, mixture.near(sample.rows), sample, found.fit.family, np.log(n) / 2),
         "smallest_share": float(mixture.cluster_sizes.min() / mixture.sizes.sum()),
     }
 

@@ -14,16 +14,17 @@ from flatdist.hierarchy.cell import Cell
 from flatdist.hierarchy.segments import ROWS, STEPS
 from flatdist.mixture import em
 from flatdist.mixture.kmeans import kmeans
+from flatdist.mixture.levels import Levels
 from flatdist.mixture.mixture import Posterior
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family, Sample
 
-#: Groups must beat the single one by BIC, and by this many nats a row beyond it, since no large
-#: table is exactly a copula.
-MIN_GAIN = 0.02
+#: Groups must beat the single one by this many nats for each further parameter, between AIC and
+#: BIC, and by this many a row beyond that, since no large table is exactly a copula.
+PRICE, MIN_GAIN = 1.2, 0.015
 #: The degrees of freedom that the single group may choose, so that heavy tails are no groups.
 DOFS = (4.0, 30.0)
-#: Ranks that BIC may prefer to the one that was fitted.
+#: Ranks that may be preferred to the one that was fitted.
 RANKS = (1, 2, 4, 8)
 
 
@@ -39,16 +40,20 @@ def normal_scores(sample: Sample) -> Sample:
     scores = np.where(values == values, ndtri((order.argsort(axis=0) + 0.5) / n_known), np.nan)
     # Without some noise, nearly equal columns would be fitted by the floors on the variances.
     scores += 0.2 * rng.standard_normal(scores.shape)
+    widths = np.diff(levels.starts)
+    kept, starts = np.repeat(~ordered, widths), np.cumsum([0, *widths[~ordered]])
+    places = np.append(kept.cumsum() - 1, starts[-1]).astype(np.int32)
     rows = Rows(
-        np.ascontiguousarray(scores, np.float32), np.where(ordered, np.int32(n_levels), codes)
+        np.ascontiguousarray(scores, np.float32), np.ascontiguousarray(places[codes[:, ~ordered]])
     )
+    levels = Levels(starts, levels.shares[kept], levels.scores[kept])
     floor = np.full(values.shape[1], 1e-3, np.float32)
-    weights = np.ones(values.shape[1] + n_levels + 1, np.float32)
+    weights = np.ones(values.shape[1] + starts[-1] + 1, np.float32)
     return Sample(rows, sample.weights, floor, levels, weights)
 
 
 def gain(cell: Cell, k: int) -> float:
-    """Return by how many nats a row the best k groups beat the best single one, after BIC."""
+    """Return by how many nats a row the best k groups beat the best single one, after the price."""
     cell = cell[:ROWS]
     sample = normal_scores(cell.sample)
     points = np.nan_to_num(sample.rows.values)
@@ -59,8 +64,10 @@ def gain(cell: Cell, k: int) -> float:
         first = replace(em.start(sample, points, labels, family), dof=dof)
         mixture, posterior = em.fit(sample, first, family, STEPS // 2)
         fewer = (mixture.truncated(rank) for rank in RANKS if rank < mixture.factors.ranks.max())
-        bics = [em.bic(own, own.e_step(sample.rows), sample, family) for own in fewer]
-        return min([em.bic(mixture, posterior, sample, family), *bics]), posterior
+        scores = [
+            em.penalised(own, own.e_step(sample.rows), sample, family, PRICE) for own in fewer
+        ]
+        return min([em.penalised(mixture, posterior, sample, family, PRICE), *scores]), posterior
 
     single, posterior = min(
         (fitted(alike, f, dof) for f in families for dof in DOFS), key=lambda own: own[0]
@@ -70,4 +77,4 @@ def gain(cell: Cell, k: int) -> float:
     tries = [(by_place, family) for family in families]
     if k == 2:  # groups may differ in spread alone
         tries.append((posterior.outlier_scores > np.median(posterior.outlier_scores), family))
-    return (single - min(fitted(*own, DOFS[-1])[0] for own in tries)) / (2 * len(cell))
+    return single - min(fitted(*own, DOFS[-1])[0] for own in tries)

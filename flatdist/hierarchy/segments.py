@@ -13,7 +13,7 @@ from flatdist.mixture import em
 from flatdist.mixture.kmeans import kmeans
 from flatdist.mixture.mixture import SHORTLIST, Mixture, Posterior
 from flatdist.mixture.outliers import outlier_threshold
-from flatdist.mixture.sample import Family, Sample
+from flatdist.mixture.sample import Family
 
 #: Rows from which fits are compared. The winner is then fitted to more.
 ROWS = 2000
@@ -113,22 +113,20 @@ def inliers(cell: Cell, found: Hierarchy, most: int, least: int) -> tuple[Cell, 
 def best_fit(cell: Cell, found: Hierarchy, k: int) -> tuple[Fit, float]:
     """Return the best fit with k clusters, and its mean agreement with the other fits.
 
-    Clearly separated and bent clusters are a cut of the tree. Otherwise each family is fitted from
+    Separated and bent clusters are a cut of the tree. Otherwise each family is fitted from
     each start, and the winner has the best sum of that agreement and of the penalised likelihood
     of a row: likelihood alone follows whichever two columns are tied most closely.
     """
     mixture = found.mixture
     if k == 1:
         return fit_from(cell, found, 1, "k-means", found.family)[0], 1.0
-    if k <= len(mixture) and (
-        found.bends or k > MAX_SEGMENTS or (k == mixture.n_clusters and not found.touching)
-    ):
+    if k <= len(mixture) and (found.bends or k > MAX_SEGMENTS or k == mixture.n_clusters):
         return fit_from(cell, found, k, "tree", found.family)[0], 1.0
     cell, found = inliers(cell, found, max(ROWS, 100 * k), k)
     starts = ["cut"] * (k <= found.tree.n_leaves) + ["k-means", "whitened"][
         : 1 + (k <= MAX_SEGMENTS)
     ]
-    tries = [fit_from(cell, found, k, "tree", found.family)] if k == mixture.n_clusters else []
+    tries = []
     for start in starts + ["spread"] * (k == 2):
         labels = _labels(cell, found, k, start, 5)
         tries += [
@@ -138,16 +136,12 @@ def best_fit(cell: Cell, found: Hierarchy, k: int) -> tuple[Fit, float]:
     labellings = [fit.mixture.clusters[posterior.likeliest] for fit, posterior in tries]
     agreement = np.array([[adjusted_rand(a, b) for a in labellings] for b in labellings])
     consensus = (agreement.sum(axis=1) - 1) / max(1, len(tries) - 1)
-    aic = np.array([_aic(*own, cell.sample) for own in tries])
+    aic = np.array(
+        [em.penalised(fit.mixture, own, cell.sample, fit.family, 1) for fit, own in tries]
+    )
     n_empty = np.array([k - len(np.unique(own)) for own in labellings])
     best = np.lexsort((AIC_WEIGHT * aic - consensus, n_empty))[0]
     return tries[best][0], float(consensus[best])
-
-
-def _aic(fit: Fit, posterior: Posterior, sample: Sample) -> float:
-    """Return half of Akaike's criterion, for each row. Lower is better."""
-    penalty = em.n_parameters(fit.mixture, sample, fit.family)
-    return (penalty - posterior.log_density @ sample.weights) / len(sample)
 
 
 class Resample(NamedTuple):

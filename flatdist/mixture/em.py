@@ -138,7 +138,12 @@ def n_parameters(mixture: Mixture, sample: Sample, family: Family) -> float:
     return float(places + own @ shapes + shapes.mean() * (1 - own.mean()))
 
 
-def bic(mixture: Mixture, posterior: Posterior, sample: Sample, family: Family) -> float:
-    """Return −2 log-likelihood + parameters × log n. Lower is better."""
-    penalty = n_parameters(mixture, sample, family) * np.log(len(sample))
-    return float(penalty - 2 * posterior.log_density @ sample.weights)
+def penalised(
+    mixture: Mixture, posterior: Posterior, sample: Sample, family: Family, price: float
+) -> float:
+    """Return (price × parameters − log-likelihood) / n. Lower is better.
+
+    The price 1 gives AIC / 2n, and log(n) / 2 gives BIC / 2n.
+    """
+    penalty = price * n_parameters(mixture, sample, family)
+    return float(penalty - posterior.log_density @ sample.weights) / len(sample)

@@ -28,7 +28,7 @@ class Family(Enum):
         """Return λ, the weight of the common scale matrix, for components of these sizes."""
         if self is Family.INDEPENDENT:
             return 5.0
-        return 2.0 if self is Family.FREE else 20 + n_columns**2 / 2 + 0.4 * sizes.mean()
+        return 2.0 if self is Family.FREE else 8 * n_columns + 0.4 * sizes.mean()
 
 
 @dataclass(frozen=True, eq=False)
