@@ -10,7 +10,7 @@ from typing import Any
 import fsspec
 import numpy as np
 
-from flatdist.cli.job import labelled
+from flatdist.cli.job import aligned_to, labelled
 from flatdist.columns.blocks import distinct_names, resolve
 from flatdist.errors import BadCell, FlatdistError
 from flatdist.io.fills import with_fills
@@ -104,13 +104,7 @@ def _are_numbers(levels: Sequence[str]) -> bool:
 
 def _aligned(saved: Saved, source: Source, drift: bool) -> Aligned:
     """Match the columns to the model's. Warn of levels that it does not know, and of `drift`."""
-    by_name = saved.notes["named"] and source.format != "zarr"
-    if not by_name and len(source.names) != len(saved.model.schema.columns):
-        raise FlatdistError(
-            f"The table has {len(source.names)} columns, and the model has "
-            f"{len(saved.model.schema.columns)} without names. Give the same columns in order."
-        )
-    aligned = Aligned.to(saved.model, source.names if by_name else None, unseen_levels)
+    aligned = aligned_to(saved, source, unseen_levels)
     if source.table.n_rows and (drift or any(c.levels for c in saved.model.schema.columns)):
         sample = source.table.sample(CHECKED_ROWS, seed=0)[1]
         for name, levels in aligned(sample).items():

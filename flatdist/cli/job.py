@@ -3,7 +3,7 @@
 import json
 import shlex
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -109,18 +109,21 @@ def run_job(job: Job, progress: Progress = quiet) -> dict[str, Any]:
     return summary
 
 
-def _refuse_other_results(output: str, names: list[str], numbering: int | None) -> None:
-    """The store knows the cells, but not the columns' names or whose numbers the clusters bear."""
+def _saved_results(output: str, names: list[str], numbering: int | None) -> model_file.Saved | None:
+    """Return the folder's model, or refuse it if it is another job's.
+
+    The store knows the cells, but not the columns' names or whose numbers the clusters bear.
+    """
     files, path = fsspec.url_to_fs(output)
     if not files.exists(f"{path}/{model_file.FILE_NAME}"):
-        return
+        return None
     saved = model_file.load_model(output)
     if saved.model.schema.names != names:
         what = "other data, whose columns had other names"
     elif saved.notes.get("previous") != numbering:
         what = "other settings: the clusters were numbered with another --previous, or none"
     else:
-        return
+        return saved
     raise FlatdistError(
         f"{output} holds the results for {what}. Give a new folder with --out, or delete this one "
         "to start afresh."
@@ -130,15 +133,20 @@ def _refuse_other_results(output: str, names: list[str], numbering: int | None) 
 def _previous(place: str, source: Source) -> Previous:
     """Load an earlier run's model, and match its columns to this table's."""
     saved = model_file.load_model(place)
+    return Previous(saved.model, aligned_to(saved, source, _labels))
+
+
+def aligned_to(
+    saved: model_file.Saved, source: Source, function: Callable[[Any, Model], Any]
+) -> Aligned:
+    """Match a file's columns to a saved model's."""
     by_name = saved.notes["named"] and source.format != "zarr"
     if not by_name and len(source.names) != len(saved.model.schema.columns):
         raise FlatdistError(
-            f"The table has {len(source.names)} columns, and the model of --previous has "
+            f"The table has {len(source.names)} columns, and the model has "
             f"{len(saved.model.schema.columns)} without names. Give the same columns in order."
         )
-    return Previous(
-        saved.model, Aligned.to(saved.model, source.names if by_name else None, _labels)
-    )
+    return Aligned.to(saved.model, source.names if by_name else None, function)
 
 
 def _labels(block: Any, model: Model) -> np.ndarray:
@@ -150,7 +158,8 @@ def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
     numbering = previous and zlib.crc32(
         np.append(previous.model.mixture.sizes, previous.model.label_map).data
     )
-    _refuse_other_results(job.output, source.names, numbering)
+    earlier = _saved_results(job.output, source.names, numbering)
+    released = earlier.model if earlier and earlier.evidence is None else None  # in format 1
     roles, weights = Roles.of(job, source), job.settings.column_weights or {}
     weights = dict(zip(resolve(weights, source.names), weights.values(), strict=True))
     job = replace(job, settings=replace(job.settings, column_weights=weights))
@@ -164,6 +173,7 @@ def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
         progress,
         roles.weights(),
         previous,
+        released,
     )
 
     with owning(records) as lease:
@@ -175,11 +185,12 @@ def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
         clusters = profiles.table(run.evidence.stability)
         notes = {"ids": ids, "missing": job.reading.missing, "named": source.format != "zarr"}
         notes |= {"kinds": roles.kinds or None, "previous": numbering}
-        mender = fit_mender(run.model, run.sample, run.weights, job.settings.seed)
-        saved = model_file.Saved(
-            run.model, job.settings, clusters, run.evidence.table, notes, mender
-        )
-        model_file.save_model(f"{folder}/{model_file.FILE_NAME}", saved)
+        if released is None:  # which goes on giving the labels that it gave
+            mender = fit_mender(run.model, run.sample, run.weights, job.settings.seed)
+            saved = model_file.Saved(
+                run.model, job.settings, clusters, run.evidence.table, notes, mender
+            )
+            model_file.save_model(f"{folder}/{model_file.FILE_NAME}", saved)
         summary = {
             "flatdist": flatdist.__version__,
             "input": without_secrets(job.input),

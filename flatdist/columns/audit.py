@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ MIN_VALUES = 20
 
 _KEY = re.compile(
     r"(.* )?(id|identifier|uuid|seqn)|id .*|.* (number|num|no|nr|key|code)|no|nr|key|code|zip"
+    r"|postcode"
 )
 _ROW = re.compile(r"row ?(names?|number)?|index( level \d)?|unnamed 0|")
 #: The range of each part of a date.
@@ -62,17 +64,24 @@ def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
         raise too_wide(sample.shape[1])
     names = [str(name) for name in getattr(sample, "columns", range(sample.shape[1]))]
     chosen = _check_kinds(kinds or {}, names)
-    cells = [cells_of(sample, j) for j in range(len(names))]
-    for name, column in zip(names, cells, strict=True):
-        if _is_nested(column):
-            chosen[name] = Kind.IGNORED
-    known = [
-        column
-        if _is_float(column) or chosen.get(name) == Kind.IGNORED
-        else column[~gaps_of(column)]
-        for name, column in zip(names, cells, strict=True)
+    # A call to pandas for each of many thousand columns would cost more than the clustering.
+    types = list(getattr(sample, "dtypes", [getattr(sample, "dtype", None)] * len(names)))
+    floats = [
+        j
+        for j, own in enumerate(types)
+        if isinstance(own, np.dtype) and own.kind == "f" and names[j] not in chosen
     ]
-    counts = [column.count() for column in known]
+    block = sample.iloc[:, floats] if isinstance(sample, pd.DataFrame) else sample[:, floats]
+    plain = dict(zip(floats, np.array(np.asarray(block).T, np.float64, order="C"), strict=True))
+    known: list[Any] = [plain[j] if j in plain else cells_of(sample, j) for j in range(len(names))]
+    for j in set(range(len(names))) - set(plain):
+        if _is_nested(known[j]):
+            chosen[names[j]] = Kind.IGNORED
+        elif chosen.get(names[j]) != Kind.IGNORED:
+            known[j] = known[j][~gaps_of(known[j])]
+    counts = [
+        np.count_nonzero(own == own) if j in plain else own.count() for j, own in enumerate(known)
+    ]
     fullest = max(1, *counts)
     columns, problems = [], []
     for name, column, count in zip(names, known, counts, strict=True):
@@ -104,10 +113,6 @@ def _is_nested(cells: pd.Series) -> bool:
     return cells.dtype == object and not cells.map(pd.api.types.is_hashable).all()
 
 
-def _is_float(cells: pd.Series) -> bool:
-    return isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "f"
-
-
 def _check_kinds(kinds: Mapping[Any, str], names: list[str]) -> dict[str, Kind]:
     for name, kind in kinds.items():
         if str(name) not in names:
@@ -137,7 +142,7 @@ def _with_date_parts(
     parts = []
     for j, column in enumerate(columns):
         if (ends := _CALENDAR.get(column.name.strip().lower())) and column.name not in chosen:
-            values = _sorted(read_numbers(cells[j])[0])
+            values = _sorted(read_numbers(pd.Series(cells[j]))[0])
             parts += [j] * bool(
                 len(values)
                 and ends[0] <= values[0] <= values[-1] <= ends[1]
@@ -149,7 +154,7 @@ def _with_date_parts(
     return columns
 
 
-def _decide(name: str, cells: pd.Series, fullness: float, chosen: Kind | None) -> Column:
+def _decide(name: str, cells: Any, fullness: float, chosen: Kind | None) -> Column:
     if chosen is not None and chosen not in (*NUMERIC, Kind.CATEGORY):
         return Column(name, chosen, ASKED)
     if not fullness:
@@ -165,7 +170,11 @@ def _decide(name: str, cells: pd.Series, fullness: float, chosen: Kind | None) -
     return column
 
 
-def _by_content(name: str, cells: pd.Series) -> Column:
+def _by_content(name: str, cells: Any) -> Column:
+    if isinstance(cells, np.ndarray):
+        if not _KEY.fullmatch(_words(name)):
+            return _numbers(name, cells)
+        cells = pd.Series(cells).dropna()
     if cells.dtype.kind in "mM" or isinstance(cells.dtype, pd.PeriodDtype):
         return Column(name, Kind.DATE, "holds dates or times")
     if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered and cells.nunique() > 1:
@@ -175,7 +184,7 @@ def _by_content(name: str, cells: pd.Series) -> Column:
         return _text(name, cells)
     values, stray = read_numbers(cells)
     if _KEY.fullmatch(_words(name)) and cells.nunique() > 2 and not (values % 1 > 0).any():
-        return _text(name, cells)  # such numbers name things, and have no order
+        return _text(name, cells.dropna())  # such numbers name things, and have no order
     if is_numeric(cells):
         return _numbers(name, values)
     if stray.mean() > 1 - NUMERIC_SHARE and stray.sum() > min(1, len(cells) // 2):
@@ -261,9 +270,15 @@ def _role(
     return None
 
 
-def _quantiles(ordered: np.ndarray, *shares: float) -> np.ndarray:
-    places = np.multiply(shares, len(ordered) - 1).round(6)  # so that negation mirrors them
-    return ordered[np.floor(places).astype(int)] / 2 + ordered[np.ceil(places).astype(int)] / 2
+def _quantiles(ordered: np.ndarray, *shares: float) -> list[float]:
+    below, above = _places(len(ordered), shares)
+    return (ordered[below] / 2 + ordered[above] / 2).tolist()
+
+
+@lru_cache(1024)
+def _places(n: int, shares: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    places = np.multiply(shares, n - 1).round(6)  # so that negation mirrors them
+    return np.floor(places).astype(int), np.ceil(places).astype(int)
 
 
 def _is_skewed(ordered: np.ndarray) -> bool:

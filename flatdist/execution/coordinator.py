@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from flatdist.execution.rounds import Found, Rounds, polished
 from flatdist.execution.scheduler import computing
 from flatdist.execution.table import Table
 from flatdist.execution.workspace import Progress, holding, open_records, quiet
-from flatdist.hierarchy import count
+from flatdist.hierarchy import cells, count
 from flatdist.hierarchy.agglomerate import without_scattered
 from flatdist.hierarchy.segments import Fit
 from flatdist.mixture.mixture import Mixture
@@ -65,9 +66,11 @@ def cluster(
     progress: Progress = quiet,
     weights: Table | None = None,
     previous: Previous | None = None,
+    saved: Model | None = None,
 ) -> Run:
     """Cluster a table. It is read to sample it, again if τ outgrows that, and twice at most to
-    label it. `weights` has a block of numbers for each of its blocks."""
+    label it. `weights` has a block of numbers for each of its blocks. `saved` is the model that
+    lies beside a store of format 1."""
     settings.check(table.n_rows)
     with computing():
         records, rows = open_records(store), _Source(table.placed(), weights, settings.seed)
@@ -83,9 +86,11 @@ def cluster(
         job = {**checksums, "settings": chosen, "columns": schema.signature}
 
         with holding(
-            records, None if store is None else migrations.job_for(records, job), progress
+            records,
+            None if store is None else migrations.job_for(records, job, bool(saved)),
+            progress,
         ) as progress:
-            model, labelled = _Fitting(rows, pool, records, Rounds(records, progress)).run()
+            model, labelled = _Fitting(rows, pool, records, Rounds(records, progress), saved).run()
             model = naming.named(model, labelled.tally, settings, settings.min_rows(table.n_rows))
             if previous is not None:
                 before = previous.predict(labelled.tally.kept.block)
@@ -124,6 +129,7 @@ class _Fitting:
     pool: Pool
     records: Records
     rounds: Rounds
+    saved: Model | None
     #: The largest pool so far.
     grown: Pool = field(init=False)
 
@@ -147,11 +153,17 @@ class _Fitting:
             self.rows.table, self.rows.weights, model, most, records, self.rounds.progress
         )
 
-    def _from_format_1(self, records: Records) -> tuple[Model, Pass]:
-        """Keep the labels that the store holds, and fit a model to them."""
-        labels = migrations.stored_labels(records, self.rows.table.lengths)
-        numbers, block, _ = self.rows.table.sample(len(self.pool), self.rows.seed)
-        model = self.pool.model_of_labels(block, labels[numbers], int(labels.max()) + 1)
+    def _from_format_1(self, stored: Records) -> tuple[Model, Pass]:
+        """Keep the labels that the store holds, in today's blocks, and fit a model to them."""
+        table, records = self.rows.table, self.records / "labels-migrated"
+        predictions = migrations.stored_predictions(stored, table.n_rows)
+        numbers, block, _ = table.sample(len(self.pool), self.rows.seed)
+        labels = predictions[0].astype(int)
+        if self.saved is not None and not naming.agree(self.saved, labels[numbers], block):
+            raise migrations.other_data(self.records)
+        for b, (start, stop) in enumerate(pairwise(table.starts)):
+            records.write(f"block-{b}", predictions[:, start:stop])
+        model = self.pool.model_of_labels(block, labels[numbers], max(1, labels.max() + 1))
         return model, self._assign(model, records)
 
     def _enlarge(self, size: int) -> Pool:
@@ -174,6 +186,8 @@ class _Fitting:
             return self._model_of(fit, "overlapping")
         mixture = pool.large_enough(self._peel(found.mixture, pool))
         mixture = polished(mixture, pool, found.family(pool, len(mixture)))
+        if found.cell is None and pool.settings.radius is None:  # EM starves what cells found twice
+            return pool.model(cells.pruned(mixture), "separated")
         if segments.may_overlap(found, mixture, pool) and (
             finer := segments.as_normals(mixture, pool)
         ):

@@ -1,7 +1,7 @@
 """The τ loop: rounds of the search on ever more rows, until the answer stops changing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -27,9 +27,11 @@ from flatdist.storage.mixtures import pack, unpack
 from flatdist.storage.records import Records
 
 #: A round aims at this many flats for each cluster, and is repeated if it had under two thirds.
-FLATS_PER_CLUSTER = 50
+FLATS_PER_CLUSTER = 40
 #: The answer has stopped changing once its number of clusters moves by less than this share.
 SETTLED = 0.03
+#: Most sweeps over the cells of one round.
+MAX_SWEEPS = 6
 #: Rows in one task of EM or of labelling the sample.
 BLOCK_ROWS = 4096
 #: Most steps of EM on the whole pool once the clusters are known, and most rows in all of them.
@@ -70,22 +72,34 @@ class Rounds:
         def holding(n_rows: int) -> Pool:
             return enlarge(n_rows) if enlarge and n_rows > len(pool) else pool
 
-        found = self._round(pool, size, None)
-        while size < most and (known := found.mixture) is not None:
-            hidden = (
-                0
-                if size > cells.MAX_CELL_ROWS
-                else cells.hidden_clusters(pool.sample.rows[:POOL_ROWS], known)
+        def finer(known: Mixture) -> Found | None:
+            """Search as many rows as the clusters need that a mixture hides, if it hides any."""
+            nonlocal pool, size
+            wanted = min(
+                most, FLATS_PER_CLUSTER * cells.hidden_clusters(pool.sample[:POOL_ROWS], known)
             )
-            wanted = min(most, FLATS_PER_CLUSTER * hidden)
-            if wanted > size and self._resolves((pool := holding(wanted)).draw(wanted), pool):
-                size, known = wanted, None
-            elif FLATS_PER_CLUSTER * found.n_clusters > 1.5 * size:
-                size = min(most, FLATS_PER_CLUSTER * found.n_clusters)
+            if wanted <= 1.5 * size or not self._resolves(
+                (pool := holding(wanted)).draw(wanted), pool
+            ):
+                return None
+            found = self._round(pool, size := wanted, many=True)
+            # Twins may also be a few knots in larger clusters.
+            return (
+                found
+                if found.mixture and cells.share_in_small_clusters(found.mixture) > 0.5
+                else None
+            )
+
+        first = size
+        found = finer(cells.as_one(pool.sample[:size])) if size < most else None
+        found = found or self._round(pool, first)
+        while size < most and found.mixture is not None:
+            if FLATS_PER_CLUSTER * found.n_clusters > 1.5 * size:
+                size = min(most, max(2 * size, 3 * FLATS_PER_CLUSTER * found.n_clusters // 2))
+                again: Found | None = self._round(pool := holding(size), size, many=True)
             else:
-                break
-            pool = holding(size := max(size, min(most, cells.MAX_CELL_ROWS)))
-            before, found = found, self._round(pool, size, known)
+                again = finer(found.mixture) if found.n_clusters > 1 and size == first else None
+            before, found = found, again or found
             if abs(found.n_clusters - before.n_clusters) <= SETTLED * before.n_clusters:
                 break
         return found, pool
@@ -99,7 +113,7 @@ class Rounds:
         cell, hierarchy = search.at_every_scale(sample, stage, self._next(), report)
         return Found(cell.lift(hierarchy.mixture), cell, hierarchy)
 
-    def _round(self, pool: Pool, size: int, known: Mixture | None) -> Found:
+    def _round(self, pool: Pool, size: int, many: bool = False) -> Found:
         sample, settings = pool.draw(size), pool.settings
         if settings.radius is not None:
             unit, tau = (
@@ -111,49 +125,53 @@ class Rounds:
                     sample, unit, settings.radius, tau, settings.stage, self._next(), self.progress
                 )
             )
-        elif len(sample) <= cells.MAX_CELL_ROWS or sample.rows.spherical:
+        elif (
+            len(sample) <= (2 * cells.CELL_ROWS if many else cells.MAX_CELL_ROWS)
+            or sample.rows.spherical
+        ):
             found = self._one_cell(sample, settings.stage)
         else:
-            found = Found(self._in_cells(sample, settings.stage, known))
+            found = Found(self._in_cells(sample, settings.stage))
         if found.mixture is not None:
             found = found._replace(mixture=found.mixture.scaled(pool.population / len(sample)))
         self.progress("clusters", found.n_clusters, 0)
         return found
 
     def _resolves(self, sample: Sample, pool: Pool) -> bool:
-        """Tell whether one cell of a sample falls into many clusters, none of them large."""
+        """Tell whether one cell of a sample shows many small clusters."""
         if len(sample) > 2 * cells.CELL_ROWS:
             sample = sample[self._first_cells(sample)[0]]
-        (mixture,) = self._search([sample], pool.settings.stage)
-        sizes = mixture.cluster_sizes
-        return bool(sizes[sizes < sizes.sum() / 25].sum() > sizes.sum() / 2)
+        (mixture,) = self._search([sample], pool.settings.stage, True)
+        return cells.shows_many(mixture)
 
     def _first_cells(self, sample: Sample) -> list[np.ndarray]:
         (pivots,) = compute(
             [task("pivots", cells.pivots, sample[: cells.MAX_CELL_ROWS], len(sample))]
         )
-        return cells.split_by_label(_nearest(sample, pivots), cells.MAX_CELL_ROWS)
+        return cells.first_cells(_nearest(sample, pivots))
 
-    def _in_cells(self, sample: Sample, stage: str, known: Mixture | None) -> Mixture:
-        """Search cell by cell, and again in cells that hold whole clusters, until that settles."""
-        shares = (
-            self._first_cells(sample)
-            if known is None
-            else cells.regroup(known, _nearest(sample, known))
-        )
-        for _ in range(5):
-            mixture = Mixture.join(*self._search([sample[rows] for rows in shares], stage))
-            labels = _nearest(sample, mixture)
-            before, known = known, cells.counted(mixture, labels)
-            if before is not None and abs(len(known) - len(before)) <= SETTLED * len(before):
+    def _in_cells(self, sample: Sample, stage: str) -> Mixture:
+        """Search cell by cell, peel off what is settled, and search the rest in other cells."""
+        peeled: list[Mixture] = []
+        shares, n_before = self._first_cells(sample), 0
+        for sweep in range(MAX_SWEEPS):
+            found = Mixture.join(
+                *peeled, *self._search([sample[rows] for rows in shares], stage, not sweep)
+            )
+            labels = _nearest(sample, found)
+            settled, shares = cells.settle(found, labels)
+            shares, peeled = [rows for rows in shares if len(rows) >= MIN_LEAF], [settled]
+            if not shares:
+                found, labels = settled, _nearest(sample, settled)
+            if not shares or (sweep and abs(len(found) - n_before) <= SETTLED * n_before):
                 break
-            shares = cells.regroup(mixture, labels)
-        return cells.counted(mixture, labels)
+            n_before = len(found)
+        return cells.pruned(replace(found, sizes=np.bincount(labels, minlength=len(found)) + 1e-3))
 
-    def _search(self, samples: list[Sample], stage: str) -> list[Mixture]:
+    def _search(self, samples: list[Sample], stage: str, rough: bool) -> list[Mixture]:
         records, tau = self._next(), MAX_PARTNERS * sum(map(len, samples))
         parts = [
-            task("find-midpoints", _search_cell, sample, stage, records / f"cell-{c}")
+            task("find-midpoints", _search_cell, sample, stage, rough, records / f"cell-{c}")
             for c, sample in enumerate(samples)
             if len(sample) > 1
         ]
@@ -167,13 +185,13 @@ def _listed(*mixtures: Mixture) -> list[Mixture]:
     return list(mixtures)
 
 
-def _search_cell(sample: Sample, stage: str, records: Records) -> Mixture:
+def _search_cell(sample: Sample, stage: str, rough: bool, records: Records) -> Mixture:
     """Store a cell's answer, and then drop its midpoints, which would outgrow the table."""
 
     def searched() -> np.ndarray:
         with locally(threads=False):
             cell, hierarchy = search.at_every_scale(
-                sample, stage, records / "pairs", min_leaf=MIN_LEAF
+                sample, stage, records / "pairs", min_leaf=MIN_LEAF, rough=rough
             )
         return pack(cell.lift(hierarchy.mixture))
 

@@ -36,6 +36,7 @@ def at_every_scale(
     records: Records,
     report: Callable[[int, int], None] = lambda done, total: None,
     min_leaf: int | None = None,
+    rough: bool = False,
 ) -> tuple[Cell, Hierarchy]:
     """Pair each flat with its nearest partners. `report` is told the midpoints found, of τ."""
     n, step = len(sample), SLOT_FLATS if sample.rows.spherical else SLOT_ROWS
@@ -49,7 +50,14 @@ def at_every_scale(
     points = task("join", join_rows, *completed)
     near = [task("neighbours", partners.nearest_points, points, s.start, s.stop) for s in spans]
     found = task(
-        "agglomerate", _agglomerate, bare, points, task("join", join_rows, *near), stage, min_leaf
+        "agglomerate",
+        _agglomerate,
+        bare,
+        points,
+        task("join", join_rows, *near),
+        stage,
+        min_leaf,
+        rough,
     )
     tau = n * partners.count_partners(n)
     return compute_watched(found, completed, lambda done, total: report(tau * done // total, tau))
@@ -63,10 +71,12 @@ def _complete_slot(records: Records, name: str, flats: np.ndarray, some: range) 
 
 
 def _agglomerate(
-    bare: Cell, points: np.ndarray, graph: np.ndarray, stage: str, min_leaf: int | None
+    bare: Cell, points: np.ndarray, graph: np.ndarray, stage: str, min_leaf: int | None, rough: bool
 ) -> tuple[Cell, Hierarchy]:
     cell = replace(bare, points=points, graph=graph)
-    return cell, agglomerate(cell, stages.dense_leaves(cell.flats, points, graph, stage, min_leaf))
+    return cell, agglomerate(
+        cell, stages.dense_leaves(cell.flats, points, graph, stage, min_leaf), rough
+    )
 
 
 def at_radius(

@@ -57,13 +57,19 @@ class Hierarchy(NamedTuple):
         return len(self.mixture) >= self.mixture.n_clusters * 4 / 3
 
 
-def agglomerate(cell: Cell, leaves: np.ndarray) -> Hierarchy:
+def agglomerate(cell: Cell, leaves: np.ndarray, rough: bool = False) -> Hierarchy:
     """Merge leaves, numbered from 0, until a valley or a bend parts all neighbours.
 
     Only free shapes can trace a bend. They also break lumpy clusters up, so where nothing bends,
-    and there are more than three numbers, the shapes are pooled.
+    and there are more than three numbers, the shapes are pooled. A `rough` search, which only has
+    to find where clusters lie, fits the leaves and merges nothing.
     """
     sample = cell.sample
+    if rough:
+        state = _State.of(cell, Family.INDEPENDENT, leaves)
+        for _ in range(3):
+            state.step()
+        return Hierarchy(state.mixture, Tree.over(state.mixture), state.labels, state.family, False)
     if sample.allowed(Family.FREE) is Family.FREE and cell.thin:
         free = _agglomerate(cell, Family.FREE, leaves)
         if np.bincount(free.mixture.clusters).max() > 2 or cell.points.shape[1] <= 3:

@@ -1,19 +1,21 @@
 """Share a large sample out into cells, so that the search for pairs costs a fixed amount a row.
 
-The first cells lie around k-means centres, and cut through clusters. Later ones each hold the rows
-of some components that were found, so that every cluster is searched whole.
+The first cells lie around k-means centres, and cut through clusters. Clusters that lie far apart
+are then peeled off. Later cells each hold the rows of some of the other components, so that every
+cluster is searched whole.
 """
 
-from dataclasses import replace
 
 import numpy as np
 
 from flatdist.density.union_find import flatten, union_all
+from flatdist.hierarchy.tree import Tree
 from flatdist.mixture import em
+from flatdist.mixture.covariance import SCATTERED
 from flatdist.mixture.kmeans import kmeans
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.rows import Rows
-from flatdist.mixture.sample import Sample
+from flatdist.mixture.sample import Family, Sample
 from flatdist.pairs.partners import per_shared_column
 
 #: Rows in a cell of a large sample, and in the first round. All their pairs are compared.
@@ -22,18 +24,37 @@ CELL_ROWS = 2000
 MAX_CELL_ROWS = 8192
 #: Rows that are probed for clusters which a mixture hides, and the share that must show them.
 PROBES, MIN_TWINS = 96, 0.12
+#: Components closer than this many standard deviations are pieces of one cluster, and a cluster
+#: with no other within `FAR` needs no separation test.
+SAME, FAR = 3.5, 6.5
+#: A cluster is small below this share of the rows.
+SMALL = 0.05
 
 
 def pivots(some: Sample, n_rows: int) -> Mixture:
     """Return a component for each of the first cells of `n_rows` rows, given some of them."""
     points = np.nan_to_num(some.flats())
     labels = kmeans(points, -(-n_rows // CELL_ROWS), np.random.default_rng(0))
-    return em.start(some, np.nan_to_num(some.rows.values), labels, em.Family.INDEPENDENT)
+    return em.start(some, np.nan_to_num(some.rows.values), labels, Family.INDEPENDENT)
+
+
+def as_one(sample: Sample) -> Mixture:
+    """Return one component for all of the rows."""
+    values = sample.rows.values
+    points = np.asarray(
+        values[:, 0] if sample.rows.spherical else np.nan_to_num(values), np.float32
+    )
+    return em.start(sample, points, np.zeros(len(sample), int), Family.INDEPENDENT)
 
 
 def nearest(rows: Rows, mixture: Mixture) -> np.ndarray:
     """Return each row's component, by the naive cost alone."""
     return mixture.shortlist(rows, 1)[0]
+
+
+def first_cells(labels: np.ndarray) -> list[np.ndarray]:
+    """Return the rows nearest each pivot. Rows beyond a cell's worth wait for a later sweep."""
+    return split_by_label(labels, 3 * CELL_ROWS // 2)
 
 
 def split_by_label(labels: np.ndarray, most: int) -> list[np.ndarray]:
@@ -42,19 +63,55 @@ def split_by_label(labels: np.ndarray, most: int) -> list[np.ndarray]:
     return [rows[:most] for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)]
 
 
-def regroup(mixture: Mixture, labels: np.ndarray) -> list[np.ndarray]:
-    """Return the rows of each new cell. Pieces of one cluster come together in one."""
-    parent, centres = np.arange(len(mixture)), Rows.of(mixture.factors.centres)
-    near = mixture.shortlist(centres, 3)
-    pairs = np.column_stack([np.tile(parent, len(near)), near.ravel()])
-    union_all(parent, pairs[mixture.gaps(*pairs.T) < 4**2])
-    flatten(parent)
-    groups = split_by_label(parent[labels], MAX_CELL_ROWS)
+def _groups(mixture: Mixture) -> tuple[np.ndarray, np.ndarray]:
+    """Name the components that are pieces of one cluster, and those that are near each other.
+
+    Stray rows of many clusters make wide components. Those are near nothing, and are named −1.
+    """
+    widths, d = mixture.variances.sum(axis=1), mixture.variances.shape[1]
+    tight = np.flatnonzero(widths <= SCATTERED**0.5 * np.quantile(widths, 0.1))
+    near = tight[mixture[tight].shortlist(Rows.of(mixture.factors.centres[tight]), 8)]
+    pairs = np.column_stack([np.tile(tight, len(near)), near.ravel()])
+    # A centre from n rows is off by about d / n.
+    gaps = mixture.gaps(*pairs.T) - 2 * d * (1 / (mixture.sizes[pairs] + 1)).sum(axis=1)
+    pieces, neighbours = np.arange(len(mixture)), np.arange(len(mixture))
+    for parent, distance in ((pieces, SAME), (neighbours, FAR)):
+        union_all(parent, np.vstack([pairs[gaps < distance**2], Tree.over(mixture).merges]))
+        flatten(parent)
+    return pieces, np.where(np.isin(np.arange(len(mixture)), tight), neighbours, -1)
+
+
+def shows_many(mixture: Mixture) -> bool:
+    """Tell whether a cell's components form many small groups, far from each other."""
+    shares = np.bincount(_groups(mixture)[1] + 1, mixture.sizes / mixture.sizes.sum())[1:]
+    small = shares[(shares > 0) & (shares < SMALL)]
+    return len(small) > 10 and small.sum() > 0.15
+
+
+def settle(mixture: Mixture, labels: np.ndarray) -> tuple[Mixture, list[np.ndarray]]:
+    """Peel off the clusters that lie far from all others, and share the other rows out into cells.
+
+    Cells cut clusters into pieces. A settled cluster is given by its largest piece, and the pieces
+    of any other come together in one cell.
+    """
+    (parent, neighbours), k = _groups(mixture), len(mixture)
+    bent = np.bincount(mixture.clusters)[mixture.clusters] > 1
+    mixed = np.bincount(neighbours + 1, (parent != neighbours) | bent, k + 1) > 0
+    totals = np.bincount(parent[labels], minlength=k)
+    settled = ~mixed[neighbours + 1] & (totals[parent] >= 3)
+    by_size = np.flatnonzero(settled)[np.argsort(-mixture.sizes[settled], kind="stable")]
+    largest = by_size[np.unique(parent[by_size], return_index=True)[1]]
+    rest = np.flatnonzero(~settled[labels])
+    groups = [
+        rest[rows] for rows in split_by_label(parent[labels[rest]], MAX_CELL_ROWS) if len(rows)
+    ]
     # A large cluster needs no more rows than a small one to be found again.
     n_pieces = np.bincount(parent)
-    groups = [rows[: n_pieces[parent[labels[rows[0]]]] * CELL_ROWS // 4] for rows in groups]
+    groups = [rows[: n_pieces[parent[labels[rows[0]]]] * CELL_ROWS // 2] for rows in groups]
     places = np.hstack([mixture.factors.centres, np.exp(mixture.levels)])
-    return _pack(groups, places[[labels[rows[0]] for rows in groups]])
+    return mixture[largest], _pack(
+        groups, places[[labels[rows[0]] for rows in groups]]
+    ) if groups else []
 
 
 def _pack(groups: list[np.ndarray], places: np.ndarray) -> list[np.ndarray]:
@@ -68,25 +125,42 @@ def _pack(groups: list[np.ndarray], places: np.ndarray) -> list[np.ndarray]:
     return [cell for half in halves for cell in _pack([groups[g] for g in half], places[half])]
 
 
-def counted(mixture: Mixture, labels: np.ndarray) -> Mixture:
-    """Size the components by their rows, and drop those that have next to none."""
-    counts = np.bincount(labels, minlength=len(mixture)).astype(float)
-    return replace(mixture, sizes=counts)[np.flatnonzero(counts >= min(3, counts.max()))]
+def share_in_small_clusters(mixture: Mixture) -> float:
+    """Return the share of the rows that lie in small clusters."""
+    shares = mixture.cluster_sizes / mixture.sizes.sum()
+    return float(shares[shares < SMALL].sum())
 
 
-def hidden_clusters(rows: Rows, mixture: Mixture) -> int:
+def pruned(mixture: Mixture) -> Mixture:
+    """Drop the components with few rows that are stray rows, or the fringe of a neighbour.
+
+    A rare cluster among them is found again from the outliers.
+    """
+    counts = mixture.sizes
+    neighbours, largest = _groups(mixture)[1], np.zeros(len(mixture) + 1)
+    np.maximum.at(largest, neighbours, counts)
+    doubtful = (counts < np.median(counts) / 2) & (
+        (neighbours < 0) | (3 * counts < largest[neighbours])
+    )
+    kept = (counts >= min(max(3, np.median(counts) / 8), counts.max())) & ~doubtful
+    return mixture[np.flatnonzero(kept)]
+
+
+def hidden_clusters(sample: Sample, mixture: Mixture) -> int:
     """Estimate how many clusters the components lump together, as too small to show in a sample.
 
     A row's mirror image through its component's centre is as probable as the row. So a row that is
     much closer to others than its image is has twins that the mixture does not know of. With t
     twins a row among n, there are about n / t clusters. Returns 0 if few rows have any.
     """
+    rows = sample.rows
     if rows.spherical or rows.n_columns < 2 or len(rows) < 2 * PROBES:
         return 0
+    grain = 2 * sample.floor.mean() + 1e-5 * mixture.variances.mean()  # ties are no twins
     probes, others = rows[:PROBES], rows[PROBES:]
     images = 2 * mixture.factors.centres[nearest(probes, mixture)] - probes.values
     distances = per_shared_column(np.vstack([probes.values, images]), others.values)
-    distances = distances.reshape(2, PROBES, -1) + np.float32(0.01 * mixture.variances.mean())
+    distances = distances.reshape(2, PROBES, -1) + np.float32(grain)
     own, mirrored = (distances < distances.min(axis=2)[::-1, :, None] / 2).sum(axis=2)
     if np.mean(own > 0) - np.mean(mirrored > 0) < MIN_TWINS:
         return 0

@@ -37,7 +37,7 @@ class Solver(NamedTuple):
 
 
 @kernel
-def _solver(factors: Factors, c: int, weights: np.ndarray) -> Solver:
+def solver_of(factors: Factors, c: int, weights: np.ndarray) -> Solver:
     rank, d = factors.ranks[c], len(weights)
     loadings, noise = factors.loadings[c, :rank], factors.noise[c]
     precision, log_noise = np.empty(d, np.float32), np.empty(d, np.float32)
@@ -55,7 +55,7 @@ def _solver(factors: Factors, c: int, weights: np.ndarray) -> Solver:
 
 
 @kernel
-def _solve(values: np.ndarray, rows: np.ndarray, solver: Solver) -> tuple[np.ndarray, ...]:
+def solve(values: np.ndarray, rows: np.ndarray, solver: Solver) -> tuple[np.ndarray, ...]:
     """For m rows, return x − μ and the known cells, (m, d); the Cholesky factors L of M and
     L⁻¹ W Ψ⁻¹ (x − μ), in lanes; and the (2, m) squared distances and log-determinants under Ψ."""
     m, d, rank = len(rows), values.shape[1], len(solver.loadings)
@@ -81,7 +81,7 @@ def _solve(values: np.ndarray, rows: np.ndarray, solver: Solver) -> tuple[np.nda
 
 
 @kernel
-def _by_component(candidates: np.ndarray, n_components: int) -> tuple[np.ndarray, ...]:
+def by_component(candidates: np.ndarray, n_components: int) -> tuple[np.ndarray, ...]:
     """Sort the (C, n) entries that are not −1: their slots, their rows, and each run's start."""
     starts = np.zeros(n_components + 2, np.int64)
     for named in candidates.ravel():
@@ -105,14 +105,14 @@ def mahalanobis(
     """Return (2, C, n): squared distances from the rows to their (C, n) candidate components, and
     the log-determinants of those on the rows' known columns. Both are 0 for the candidate −1."""
     out = np.zeros((2, *candidates.shape), np.float32)
-    slots, rows, starts = _by_component(candidates, len(factors.ranks))
+    slots, rows, starts = by_component(candidates, len(factors.ranks))
     for c in range(len(factors.ranks)):
         if starts[c] == starts[c + 1]:
             continue
-        solver = _solver(factors, c, weights)
+        solver = solver_of(factors, c, weights)
         for start in range(starts[c], starts[c + 1], TILE):
             tile = rows[start : min(start + TILE, starts[c + 1])]
-            _, _, triangles, whitened, sums = _solve(values, tile, solver)
+            _, _, triangles, whitened, sums = solve(values, tile, solver)
             pivots, distances = np.ones(len(tile)), sums[0]
             for a in range(len(whitened)):
                 own, pivot = whitened[a], triangles[a * (a + 3) // 2]
@@ -132,7 +132,7 @@ def _complete(
 ) -> tuple[np.ndarray, ...]:
     """Return three (m, d) arrays: E[x − μ]; the step along the gaps that the factors take for the
     (r, m) `normals`, which are overwritten; and the known cells."""
-    offsets, known, triangles, whitened, _ = _solve(values, rows, solver)
+    offsets, known, triangles, whitened, _ = solve(values, rows, solver)
     if not len(whitened):
         return offsets, np.zeros_like(offsets), known
     expected = np.dot(substitute(triangles, whitened, True).T, solver.loadings)
@@ -150,7 +150,7 @@ def conditional(
     values: np.ndarray, rows: np.ndarray, factors: Factors, c: int, normals: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """Return `_complete` for some rows under component c."""
-    solver = _solver(factors, c, np.ones(values.shape[1], np.float32))
+    solver = solver_of(factors, c, np.ones(values.shape[1], np.float32))
     return _complete(values, rows, solver, normals)
 
 
@@ -173,11 +173,11 @@ def moments(
     n_components, d = factors.centres.shape
     sums = np.zeros((4, n_components, d), np.float32)
     products = np.zeros((n_components, d * full, d * full), np.float32)
-    slots, rows, starts = _by_component(candidates, n_components)
+    slots, rows, starts = by_component(candidates, n_components)
     for c in range(n_components):
         if starts[c] == starts[c + 1]:
             continue
-        solver = _solver(factors, c, np.ones(d, np.float32))
+        solver = solver_of(factors, c, np.ones(d, np.float32))
         first, second, seen, pulled = sums[0, c], sums[1, c], sums[2, c], sums[3, c]
         for start in range(starts[c], starts[c + 1], TILE):
             tile = rows[start : min(start + TILE, starts[c + 1])]

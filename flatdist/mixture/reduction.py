@@ -54,23 +54,21 @@ def reduce(sample: Sample) -> tuple[Sample, Reduction]:
     filled = np.where(gaps, np.float32(0), (values - centre) * sample.stretch)
     width = max(1, min(MAX_COLUMNS // 2, n // 4))
     axes = np.random.default_rng(0).standard_normal((min(n, width + 8), d), np.float32)
-    for step in range(5):  # subspace iteration, which fills the gaps as it goes
+    # Subspace iteration fills the gaps as it goes. It begins with few components, since many could
+    # fit the pattern of the gaps itself.
+    for most in (0, 1, 2, 2, 4, 4, 8, 16, width):
         scores = np.linalg.qr(filled @ axes.T)[0]
         projected = scores.T @ filled
         squares, turns = np.linalg.eigh(projected @ projected.T)
         squares, turns = squares[::-1].clip(1e-12), turns[:, ::-1]
         axes = turns.T @ projected / np.sqrt(squares)[:, None]
         rank = int(np.clip((squares > 1.5 * squares[-1]).sum(), min(2, width), width))
-        if step:
-            fitted = filled @ axes[:rank].T @ axes[:rank]
+        if most:
+            fitted = filled @ axes[: min(rank, most)].T @ axes[: min(rank, most)]
             np.copyto(filled, fitted, where=gaps)
     axes, stretch = axes[:rank], np.maximum(sample.stretch, 1e-6)
     noise = np.square(filled - fitted).sum(axis=0) / n_known * n / max(1, n - rank) / stretch**2
     noise = np.asarray(np.maximum(noise + sample.floor, 1e-3 * noise.mean()), np.float32)
-    # A column that is missing holds part of each axis, which the fills have to make up for.
     scores = filled @ axes.T
-    for _ in range(8):
-        np.copyto(filled, scores @ axes, where=gaps)
-        scores = filled @ axes.T
     reduction = Reduction(centre, axes / stretch, noise, sample.column_weights)
     return sample.with_numbers(scores, np.full(rank, 1e-10, np.float32)), reduction

@@ -1,6 +1,7 @@
 """Which clusters of a mixture are kept, and under which labels."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,14 @@ def carried_over(model: Model, tally: Tally, before: np.ndarray, next_label: int
     new = np.flatnonzero((label_map < 0) & (model.label_map >= 0))
     label_map[new[np.argsort(model.label_map[new])]] = next_label + np.arange(len(new))
     return replace(model, label_map=label_map, next_label=next_label + len(new))
+
+
+def agree(model: Model, clusters: np.ndarray, block: Any) -> bool:
+    """Tell whether a model puts all but a trace of a block's rows into these clusters."""
+    labels = np.array([UNDECIDED, OUTLIER, *model.label_map]).take(
+        clusters - UNDECIDED, mode="clip"
+    )
+    return bool(np.mean(model.assign(block)[0] == labels) >= 0.999)
 
 
 def relabelled(tally: Tally, model: Model) -> Tally:

@@ -1,6 +1,5 @@
 """Read what releases with format 1 stored, as format 2."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -63,13 +62,13 @@ def _is_format_1(records: Records) -> bool:
     return (records.noted("zarr.json") or {}).get("attributes", {}).get("flatdist_format") == 1
 
 
-def job_for(records: Records, job: dict[str, Any]) -> dict[str, Any]:
-    """Return what must match the store's job. Format 1 audited some columns differently."""
-    return (
-        {name: own for name, own in job.items() if name != "columns"}
-        if _is_format_1(records)
-        else job
-    )
+def job_for(records: Records, job: dict[str, Any], by_labels: bool) -> dict[str, Any]:
+    """Return what must match the store's job. Format 1 audited some columns differently, and cut
+    text files into other blocks, so where a saved model can tell the data `by_labels`, it does."""
+    if not _is_format_1(records):
+        return job
+    unchecked = ("columns", "data") if by_labels and finished_pass(records) else ("columns",)
+    return {name: own for name, own in job.items() if name not in unchecked}
 
 
 def finished_pass(records: Records) -> Records | None:
@@ -84,12 +83,17 @@ def finished_pass(records: Records) -> Records | None:
     return records / max(passes) if finished and "pass-1" not in records.names() else None
 
 
-def stored_labels(records: Records, lengths: Sequence[int]) -> np.ndarray:
-    """Return every row's label in a pass of format 1, before the clusters were named by size."""
-    blocks = [records.read(f"block-{b}") for b in range(len(lengths))]
-    if any(block is None or block.shape[1] != n for block, n in zip(blocks, lengths, strict=True)):
-        raise FlatdistError(
-            f"The store {records} has lost some of the labels that flatdist 0.1 wrote. Give a new "
-            "store or output folder."
-        )
-    return np.concatenate([block[0] for block in blocks if block is not None]).astype(np.int32)
+def stored_predictions(records: Records, n_rows: int) -> np.ndarray:
+    """Return a pass of format 1: (2, n) labels, before they were named by size, and confidence."""
+    n_blocks = sum(name.startswith("block-") for name in records.names())
+    blocks = [block for b in range(n_blocks) if (block := records.read(f"block-{b}")) is not None]
+    if len(blocks) < n_blocks or sum(block.shape[1] for block in blocks) != n_rows:
+        raise other_data(records)
+    return np.hstack(blocks)
+
+
+def other_data(records: Records) -> FlatdistError:
+    return FlatdistError(
+        f"The store {records} holds the labels of other data, or has lost some. Give a new store "
+        "or output folder."
+    )

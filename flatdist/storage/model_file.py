@@ -56,7 +56,7 @@ class Saved(NamedTuple):
 def _arrays(model: Model, extras: dict[str, Any]) -> dict[str, Any]:
     header = {
         "flatdist_model": FORMAT_VERSION,
-        "columns": [asdict(column) for column in model.schema.columns],
+        "columns": [vars(column) for column in model.schema.columns],
         **{
             name: getattr(model, name)
             for name in ("threshold", "general", "structure", "next_label")
@@ -120,6 +120,7 @@ def _model(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Model:
         and len(set(labels)) == len(labels)
     )
     require(label_map.max() < header["next_label"] and header["threshold"] > 0)
+    require(np.isfinite(limits).all())
     rest = (bool(header["general"]), header["structure"], int(header["next_label"]))
     return Model(schema, encoding, mixture, float(header["threshold"]), label_map, limits, *rest)
 

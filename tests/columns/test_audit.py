@@ -29,6 +29,8 @@ CASES = [
     ("x", [f"name {n}" for n in range(N)], "identifier"),
     ("Year", RNG.integers(1990, 2020, N), "date"),
     *[(name, RNG.integers(1, 24, N), "measurement") for name in ("hour", "day", "index")],
+    ("code", RNG.choice([1, 2, 3, np.nan], N), "category"),
+    ("postcode", RNG.integers(10_000, 99_999, N), "identifier"),
     ("zip", RNG.choice([10115, 80331, 20095], N), "category"),
     ("x", [*RNG.choice(["4", "6", "8"], N - 1), "rotary"], "category"),
     ("x", -RNG.lognormal(size=N), "skewed"),

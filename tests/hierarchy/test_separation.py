@@ -79,5 +79,5 @@ def test_twins_tell_about_how_many_clusters_one_component_hides(k):
         one = em.start(
             sample, np.nan_to_num(sample.rows.values), np.zeros(12_000, int), Family.POOLED
         )
-        found = cells.hidden_clusters(sample.rows, one)
+        found = cells.hidden_clusters(sample, one)
         assert found == 0 if k == 1 else k / 2 < found < 2.5 * k

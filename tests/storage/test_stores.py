@@ -14,6 +14,9 @@ from flatdist.storage.run_store import bind, owning, status
 
 #: A run that format 1 wrote. Every later release must open it, so never write it again.
 FORMAT_1 = Path(__file__).parent / "format-1"
+#: The same with categories, a skewed column, correlations, outliers and two files, and a store that
+#: Python wrote for its columns a to d. Their midpoints are left out.
+MIXED_1 = Path(__file__).parent / "format-1-mixed"
 DAMAGE = {
     "deleted": Path.unlink,
     "cut": lambda path: path.write_bytes(path.read_bytes()[:5]),
@@ -98,3 +101,51 @@ def test_what_format_1_stored_still_opens(cli, tmp_path):
     cli("cluster", "table.csv", "--out", "run")
     for name in ("predicted.csv", "run/labels.csv"):
         assert_allclose(pd.read_csv(name), expected, atol=1e-3)
+
+
+def test_a_format_1_model_with_categories_gives_its_labels_and_mends(cli, tmp_path):
+    shutil.copytree(MIXED_1, tmp_path, dirs_exist_ok=True)
+    cli("predict", "run", "part-*.csv", "--out", "predicted.csv")
+    assert_allclose(pd.read_csv("predicted.csv"), pd.read_csv("labels.csv"), atol=1e-3)
+    table, model = pd.read_csv("part-2.csv"), FlatClustering.load("run")
+    assert set(model.mend(table)["town"]) == {"x", "y", "z"}
+    model.save("again.npz")
+    assert_array_equal(FlatClustering.load("again.npz").predict(table), model.predict(table))
+
+
+def test_a_format_1_folder_resumes_with_its_labels_and_model_but_not_for_other_data(cli, tmp_path):
+    shutil.copytree(MIXED_1, tmp_path, dirs_exist_ok=True)
+    cli("cluster", "part-*.csv", "--out", "run")
+    assert_allclose(pd.read_csv("run/labels.csv"), pd.read_csv("labels.csv"), atol=1e-3)
+    assert Path("run/model.npz").read_bytes() == (MIXED_1 / "run/model.npz").read_bytes()
+    pd.read_csv("part-2.csv").iloc[::-1].to_csv("part-2.csv", index=False)
+    assert "other data" in cli("cluster", "part-*.csv", "--out", "run", fails=True)
+
+
+def test_a_format_1_store_resumes_from_python(tmp_path):
+    shutil.copytree(MIXED_1 / "store", tmp_path / "store")
+    X = pd.concat(map(pd.read_csv, sorted(MIXED_1.glob("part-*.csv"))))[[*"abcd"]].to_numpy()
+    model = FlatClustering(store=tmp_path / "store").fit(X)
+    assert_array_equal(model.labels_, np.load(MIXED_1 / "store-labels.npy"))
+    assert np.mean(model.predict(X) == model.labels_) > 0.9
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_with_any_array_damaged_is_refused(version, people, tmp_path):
+    path = MIXED_1 / "run/model.npz"
+    if version == 2:
+        FlatClustering().fit(people[0]).save(path := tmp_path / "model.npz")
+    arrays = {name: own for name, own in np.load(path).items() if not name.startswith("mend.")}
+    changes = [(name, own[:-1]) for name, own in arrays.items() if len(own)]
+    changes += [
+        (name, own + 1000)
+        for name, own in arrays.items()
+        if own.dtype.kind == "i" and name != "indicates"
+    ]
+    changes += [
+        (name, own * np.nan) for name, own in arrays.items() if own.dtype.kind == "f" and own.size
+    ]
+    for name, changed in changes:
+        np.savez(tmp_path / "damaged.npz", **{**np.load(path), name: changed})
+        with pytest.raises(FlatdistError, match="no whole flatdist model"):
+            FlatClustering.load(tmp_path / "damaged.npz")

@@ -10,7 +10,7 @@ import numpy as np
 
 from flatdist.geometry.jit import kernel
 from flatdist.geometry.lanes import substitute
-from flatdist.mixture.factors import TILE, Factors, _by_component, _solve, _solver
+from flatdist.mixture.factors import TILE, Factors, by_component, solve, solver_of
 
 #: A drawn error of the parameters has a slope on every factor, and on this many residuals.
 MAX_SLOPES = 48
@@ -36,8 +36,8 @@ def _posterior(
     values: np.ndarray, rows: np.ndarray, factors: Factors, c: int, spread: bool
 ) -> tuple[np.ndarray, ...]:
     """For m rows, return x − μ, (m, d); f, (m, r); and, if `spread`, L⁻¹, (r, r, m), M = L Lᵀ."""
-    solver = _solver(factors, c, np.ones(values.shape[1], np.float32))
-    offsets, _, triangles, whitened, _ = _solve(values, rows, solver)
+    solver = solver_of(factors, c, np.ones(values.shape[1], np.float32))
+    offsets, _, triangles, whitened, _ = solve(values, rows, solver)
     rank = len(solver.loadings)
     roots = np.zeros((rank * spread, rank, len(rows)), np.float32)
     if not rank:
@@ -65,7 +65,7 @@ def gap_moments(
     """
     d, squares = values.shape[1], len(out) > 1
     spread = squares or warps[0].any()
-    slots, rows, starts = _by_component(candidates, len(factors.ranks))
+    slots, rows, starts = by_component(candidates, len(factors.ranks))
     for c in range(len(factors.ranks)):
         loadings = np.ascontiguousarray(factors.loadings[c, : factors.ranks[c]])
         centre = factors.centres[c]
@@ -167,7 +167,7 @@ def draw_gaps(
     whitens the known numbers, as under the posterior of a linear regression.
     """
     (counts, deviates), d, out = errors, values.shape[1], values.astype(np.float64)
-    _, rows, starts = _by_component(chosen.reshape(1, -1), len(factors.ranks))
+    _, rows, starts = by_component(chosen.reshape(1, -1), len(factors.ranks))
     for c in range(len(factors.ranks)):
         rank, centre, noise = factors.ranks[c], factors.centres[c], factors.noise[c]
         weights = np.ascontiguousarray(factors.loadings[c, :rank].T).astype(np.float64)
