@@ -135,8 +135,9 @@ def describe_status(place: str) -> str:
     records = store_of(output)
     if not holds_run(output) or (owner := status(records)) is None:
         raise FlatdistError(f"{output} holds no run. Give the output folder of a job.")
-    rounds = [name for name in records.names() if name.startswith("round-")]
-    n_rounds = sum(records.read(f"{name}/clusters") is not None for name in rounds)
+    names = records.names()
+    n_begun = sum(name.startswith(("search-", "round-")) for name in names)
+    n_rounds = max(0, n_begun - (not {"pass-1", "labels-1"} & set(names)))
     counted = f", {owner.done:,} of {owner.total:,}" if owner.total > 1 else ""
     advice = " Run the same command again to resume." * (owner.state in ("dead", "stopped"))
     return (

@@ -183,10 +183,12 @@ def _by_content(name: str, cells: Any) -> Column:
     if cells.dtype.kind == "b" or isinstance(cells.dtype, pd.CategoricalDtype):
         return _text(name, cells)
     values, stray = read_numbers(cells)
-    if _KEY.fullmatch(_words(name)) and cells.nunique() > 2 and not (values % 1 > 0).any():
-        return _text(name, cells.dropna())  # such numbers name things, and have no order
+    # Whole numbers under such a name stand for things, and have no order.
+    names_things = (
+        _KEY.fullmatch(_words(name)) and cells.nunique() > 2 and not (values % 1 > 0).any()
+    )
     if is_numeric(cells):
-        return _numbers(name, values)
+        return _text(name, cells.dropna()) if names_things else _numbers(name, values)
     if stray.mean() > 1 - NUMERIC_SHARE and stray.sum() > min(1, len(cells) // 2):
         return _text(name, cells)
     texts = as_text(cells)[1]
@@ -194,7 +196,7 @@ def _by_content(name: str, cells: Any) -> Column:
         return _text(name, cells)
     if texts.str.fullmatch(r"0\d+").any() and texts.str.len().nunique() == 1:
         return Column(name, Kind.IDENTIFIER, "codes with leading zeros")
-    column = _numbers(name, values)
+    column = _text(name, cells) if names_things else _numbers(name, values)
     if column.kind in (*NUMERIC, Kind.CONSTANT):
         as_numbers(cells)
     return column
@@ -256,8 +258,8 @@ def _role(
 ) -> tuple[Kind, str] | None:
     """Tell whether whole numbers name or date their rows, rather than measure them."""
     n, span = len(ordered), ordered[-1] - ordered[0]
-    if _named_like_key(words, n_distinct, n):
-        return Kind.IDENTIFIER, "named like an identifier, and has many values"
+    if _ROW.fullmatch(words) and n_distinct == n:
+        return Kind.IDENTIFIER, "named like a row number, and differs in every row"
     if "year" in words and 1800 < ordered[0] < ordered[-1] < 2200:
         return Kind.DATE, "named like a year, and holds years"
     if words.endswith(("date", "timestamp")) and ordered[0] > 10_000:

@@ -7,6 +7,7 @@ import numpy as np
 
 from flatdist.hierarchy.separation import distances_between
 from flatdist.mixture.mixture import Mixture, normal_deviates
+from flatdist.mixture.outliers import MIN_THRESHOLD
 from flatdist.mixture.rows import Rows
 
 #: A tail thins out from the threshold on, and a cluster grows denser. Rows are counted in two
@@ -33,4 +34,5 @@ def stands_apart(
     in_line = telling & (members | (cosines > min(0.7, np.quantile(cosines[members], 0.25))))
     places = (normal_deviates(to_known, rows.n_known) - threshold)[in_line] / expected[in_line]
     rise = np.sqrt((abs(places - 1) < BAND / 2).sum()) - np.sqrt((places < BAND).sum() + 1)
-    return bool(rise > MIN_RISE)
+    # At the least threshold the known clusters have no tails that could explain so many rows.
+    return bool(rise > (MIN_RISE if threshold > MIN_THRESHOLD else -MIN_RISE))

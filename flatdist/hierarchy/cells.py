@@ -5,7 +5,6 @@ are then peeled off. Later cells each hold the rows of some of the other compone
 cluster is searched whole.
 """
 
-
 import numpy as np
 
 from flatdist.density.union_find import flatten, union_all

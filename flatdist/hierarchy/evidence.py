@@ -12,6 +12,8 @@ from flatdist.mixture import em
 COUNTS = range(2, 8)
 #: Segments that two halves of the rows agree on less than this are never suggested.
 MIN_STABILITY = 0.4
+#: The most stability that the best held-out likelihood is worth, since that keeps rising with k.
+HELD_OUT_WEIGHT = 0.3
 #: A cluster's stability comes from this many resamples, each of this share of the rows.
 RESAMPLES, RESAMPLE_SHARE = 5, 0.8
 
@@ -19,13 +21,16 @@ RESAMPLES, RESAMPLE_SHARE = 5, 0.8
 def most_reproducible(fits: dict[int, Segmentation]) -> int:
     """Return the number whose segments best come back from other rows and other starts, and best
     predict rows that they were not fitted to. Or return 1 if none comes back."""
-    scores = {
-        k: own.stability + own.consensus + own.held_out
+    able = {
+        k: own
         for k, own in fits.items()
         if k in COUNTS
         and own.stability >= MIN_STABILITY
         and own.fit.mixture.cluster_sizes.min() > 1
     }
+    likelihoods = [own.held_out for own in able.values()]
+    weight = HELD_OUT_WEIGHT / max(np.ptp(likelihoods or 0), HELD_OUT_WEIGHT)
+    scores = {k: own.stability + own.consensus + weight * own.held_out for k, own in able.items()}
     return max(scores, key=scores.__getitem__, default=1)
 
 

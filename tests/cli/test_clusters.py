@@ -137,7 +137,7 @@ def test_a_job_of_many_blocks_from_s3_to_s3(s3, cli, tmp_path):
     zarr.create_array("s3://bucket/t.zarr", data=X, chunks=(1000, 8))
     for folder in ("of[1]/", "of[1]/run.zarr/"):  # as a web console makes them
         s3.files.call_s3("put_object", Bucket="bucket", Key=folder, Body=b"")
-    s3.files.pipe_file(bystander := "bucket/of1/run.zarr/round-1/clusters/c/0/0", b"mine")
+    s3.files.pipe_file(bystander := "bucket/of1/run.zarr/search-1/slot-0/c/0/0", b"mine")
 
     with dask_processes(tmp_path) as address:
         for table, out in (("parts", "of[1]"), ("t.zarr", "of-zarr"), ("t.zarr", "of-zarr")):

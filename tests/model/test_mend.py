@@ -167,7 +167,7 @@ def test_gaps_that_do_not_apply_are_left_and_counted():
         FlatImputer()
         .fit(table)
         .transform(table)
-        .drop(columns="company_number")
+        .drop(columns=["company_number", "postcode"])
         .notna()
         .all(axis=None)
     )
