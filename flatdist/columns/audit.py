@@ -189,7 +189,9 @@ def _by_content(name: str, cells: Any) -> Column:
     )
     if is_numeric(cells):
         return _text(name, cells.dropna()) if names_things else _numbers(name, values)
-    if stray.mean() > 1 - NUMERIC_SHARE and stray.sum() > min(1, len(cells) // 2):
+    if not (n_written := np.count_nonzero(stray | (values == values))):
+        return Column(name, Kind.NEARLY_EMPTY, "has only blanks")
+    if stray.sum() > max((1 - NUMERIC_SHARE) * n_written, min(1, n_written // 2)):
         return _text(name, cells)
     texts = as_text(cells)[1]
     if stray.any() and len(texts) <= min(MAX_CODES, IDENTIFIER_SHARE * len(cells)):

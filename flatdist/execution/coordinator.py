@@ -102,7 +102,7 @@ def cluster(
         naming.relabelled(labelled.tally, model),
         labelled.predictions(table, model.label_map),
     )
-    return Run(model, tally, predictions, sample, own_weights, Evidence(model, pool))
+    return Run(model, tally, predictions, sample, own_weights, Evidence(model, pool, tally.kept))
 
 
 class _Source(NamedTuple):
@@ -175,7 +175,7 @@ class _Fitting:
     @cached_property
     def _found(self) -> Found:
         self.grown = self.pool
-        return self.rounds.find(self.pool, self._enlarge)[0]
+        return self.rounds.find(self.pool, self._enlarge)
 
     def _search(self) -> Model:
         """Find separated clusters, or else overlapping ones, and fit them to all of the pool."""
@@ -208,7 +208,7 @@ class _Fitting:
         if found.n_clusters < 2 or found.cluster_sizes[major] < MAJOR * pool.population:
             return found
         rest = pool.without(found, major) if len(pool) > pool.first_size else pool[:0]
-        if len(rest) < 2 or (others := self.rounds.find(rest)[0].mixture) is None:
+        if len(rest) < 2 or (others := self.rounds.find(rest).mixture) is None:
             return found
         return Mixture.join(found.of_cluster(major), self._peel(others, rest))
 
@@ -235,7 +235,7 @@ class _Fitting:
 
     def _fit_of(self, k: int, n_rare: int, model: Model) -> Fit | None:
         """Fit k clusters, less the rare ones, unless the first cell did not show all the others."""
-        _, cell, hierarchy = self._found
+        *_, cell, hierarchy = self._found
         if cell is None or hierarchy is None:
             return None
         if k < model.n_clusters + n_rare and (
@@ -256,7 +256,7 @@ class _Fitting:
             if (
                 pool.population < min_rows
                 or len(pool) < 2
-                or (found := rounds.find(pool)[0].mixture) is None
+                or (found := rounds.find(pool).mixture) is None
             ):
                 break
             apart, pool = pool.take_apart(found, model, min_rows)

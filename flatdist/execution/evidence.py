@@ -20,26 +20,35 @@ from flatdist.hierarchy.agglomerate import Hierarchy
 from flatdist.hierarchy.cell import Cell
 from flatdist.model.model import Model
 from flatdist.model.pool import Pool
+from flatdist.model.tally import Kept
 from flatdist.storage.records import Records
 
 MEASURES = ["stability", "separation", "held_out_log_likelihood", "bic", "smallest_share"]
-#: Clusters past the largest this many are not judged by resamples.
-MAX_JUDGED = 200
+#: Clusters past the largest this many are not judged by resamples, nor compared with other counts.
+MAX_JUDGED = 50
 
 
 @dataclass(frozen=True)
 class Evidence:
     model: Model
     pool: Pool
+    #: Rows of each cluster, of which the pool has too few if there are many.
+    kept: Kept
 
     @cached_property
     def _searched(self) -> tuple[Pool, Cell, Hierarchy]:
         """One cell, with enough rows for each cluster in it."""
         pool, k = self.pool, self.model.n_clusters
         if k > MAX_JUDGED:
-            labels = self.model.decide(pool.sample.rows)[0]
-            pool = pool[np.flatnonzero(np.isin(labels, self.model.classes[:MAX_JUDGED]))]
-        size = max(pool.first_size, min(k, MAX_JUDGED) * FLATS_PER_CLUSTER)
+            judged = self.kept.take(
+                np.flatnonzero(np.isin(self.kept.labels, self.model.classes[:MAX_JUDGED]))
+            )
+            pool = pool.refilled(judged.block, judged.weights, len(judged.labels))
+        size = (
+            MAX_JUDGED * FLATS_PER_CLUSTER * 3 // 2
+            if k > MAX_JUDGED
+            else max(pool.first_size, k * FLATS_PER_CLUSTER)
+        )
         pool = pool.holding(pool.draw(size))
         return pool, *at_every_scale(pool.sample, pool.settings.stage, Records(MemoryStore()))
 
@@ -81,7 +90,7 @@ class Evidence:
         counts = sorted({1, *evidence.COUNTS, *([k - 1, k, k + 1] if 1 < k < 40 else [])})
         with locally(), computing():
             _, cell, hierarchy = self._searched
-            fits = segmentations(cell, hierarchy, counts)
+            fits = segmentations(cell, hierarchy, counts) if k <= MAX_JUDGED else {}
             rows = {count: evidence.measures(cell, own) for count, own in fits.items()}
         if model.structure in ("separated", "overlapping"):
             suggested = k
@@ -102,5 +111,5 @@ class Evidence:
 
 
 def _at_radius(pool: Pool) -> np.ndarray:
-    mixture = Rounds(Records(MemoryStore()), quiet).find(pool)[0].mixture
+    mixture = Rounds(Records(MemoryStore()), quiet).find(pool).mixture
     return np.full(len(pool), -1) if mixture is None else pool.labels(mixture)

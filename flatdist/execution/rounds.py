@@ -1,5 +1,6 @@
 """The τ loop: rounds of the search on ever more rows, until the answer stops changing."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,6 +33,8 @@ FLATS_PER_CLUSTER = 40
 SETTLED = 0.03
 #: Most sweeps over the cells of one round.
 MAX_SWEEPS = 6
+#: Twins are taken for clusters if this share of the rows lies in groups far from all others.
+MIN_SETTLED = 0.2
 #: Rows in one task of EM or of labelling the sample.
 BLOCK_ROWS = 4096
 #: Most steps of EM on the whole pool once the clusters are known, and most rows in all of them.
@@ -42,6 +45,8 @@ class Found(NamedTuple):
     """A round's answer, sized for the pool's population."""
 
     mixture: Mixture | None
+    #: The size of the round.
+    n_flats: int
     #: The search itself, if it was of one cell at every scale.
     cell: Cell | None = None
     hierarchy: Hierarchy | None = None
@@ -64,85 +69,74 @@ class Rounds:
     records: Records
     progress: Progress
     n_done: int = 0
+    warned: bool = False
 
-    def find(self, pool: Pool, enlarge: Callable[[int], Pool] | None = None) -> tuple[Found, Pool]:
-        """Search a pool. `enlarge` fetches one of more rows. Also returns the last pool."""
+    def find(self, pool: Pool, enlarge: Callable[[int], Pool] | None = None) -> Found:
+        """Search a pool. `enlarge` fetches one with at least so many rows."""
         size, most = pool.first_size, pool.max_size if enlarge else min(len(pool), pool.max_size)
-
-        def holding(n_rows: int) -> Pool:
-            return enlarge(n_rows) if enlarge and n_rows > len(pool) else pool
-
-        def finer(known: Mixture) -> Found | None:
-            """Search as many rows as the clusters need that a mixture hides, if it hides any."""
-            nonlocal pool, size
-            wanted = min(
-                most, FLATS_PER_CLUSTER * cells.hidden_clusters(pool.sample[:POOL_ROWS], known)
-            )
-            if wanted <= 1.5 * size or not self._resolves(
-                (pool := holding(wanted)).draw(wanted), pool
-            ):
-                return None
-            found = self._round(pool, size := wanted, many=True)
-            # Twins may also be a few knots in larger clusters.
-            return (
-                found
-                if found.mixture and cells.share_in_small_clusters(found.mixture) > 0.5
-                else None
-            )
-
-        first = size
-        found = finer(cells.as_one(pool.sample[:size])) if size < most else None
-        found = found or self._round(pool, first)
-        while size < most and found.mixture is not None:
-            if FLATS_PER_CLUSTER * found.n_clusters > 1.5 * size:
-                size = min(most, max(2 * size, 3 * FLATS_PER_CLUSTER * found.n_clusters // 2))
-                again: Found | None = self._round(pool := holding(size), size, many=True)
-            else:
-                again = finer(found.mixture) if found.n_clusters > 1 and size == first else None
-            before, found = found, again or found
+        enlarge = enlarge or (lambda _: pool)
+        if size == most:
+            return self._round(pool, size)
+        found = self._hidden_in(cells.as_one(pool.sample[:size]), pool, most, enlarge)
+        if found is None:
+            found = self._round(pool, size)
+            if found.mixture is not None and found.n_clusters > 1 and not self.warned:
+                found = self._hidden_in(found.mixture, pool, most, enlarge) or found
+        while found.n_flats < most and FLATS_PER_CLUSTER * found.n_clusters > 1.5 * found.n_flats:
+            size = min(most, max(2 * found.n_flats, 3 * FLATS_PER_CLUSTER * found.n_clusters // 2))
+            before, found = found, self._round(enlarge(size), size, many=True)
             if abs(found.n_clusters - before.n_clusters) <= SETTLED * before.n_clusters:
                 break
-        return found, pool
+        return found
+
+    def _hidden_in(
+        self, known: Mixture, pool: Pool, most: int, enlarge: Callable[[int], Pool]
+    ) -> Found | None:
+        """Search enough rows for the many small clusters that a mixture hides, if it hides any."""
+        n_hidden = cells.hidden_clusters(pool.sample[:POOL_ROWS], known)
+        if (size := min(most, FLATS_PER_CLUSTER * n_hidden)) <= 1.5 * pool.first_size:
+            return None
+        pool, stage = enlarge(size), pool.settings.stage
+        sample = pool.draw(size)
+        shares = self._first_cells(sample)
+        probed = self._search([sample[shares[0]]], stage, rough=True)[0]
+        if not cells.shows_many(probed):  # which one cell tells cheaply
+            return None
+        mixture = self._in_cells(sample, shares, stage, MIN_SETTLED)
+        if mixture is not None and cells.share_in_small_clusters(mixture) > 0.5:
+            return Found(mixture.scaled(pool.population / len(sample)), size)
+        self.warned = True
+        warnings.warn(
+            f"The rows bunch into many small groups, perhaps {n_hidden:,}, that are not clearly "
+            f"apart. To search for them all the same, give tau={MAX_PARTNERS * size}.",
+            stacklevel=2,
+        )
+        return None
 
     def _next(self) -> Records:
         self.n_done += 1
         return self.records / f"search-{self.n_done}"
 
-    def _one_cell(self, sample: Sample, stage: str) -> Found:
-        report = partial(self.progress, "midpoints")
-        cell, hierarchy = search.at_every_scale(sample, stage, self._next(), report)
-        return Found(cell.lift(hierarchy.mixture), cell, hierarchy)
-
     def _round(self, pool: Pool, size: int, many: bool = False) -> Found:
-        sample, settings = pool.draw(size), pool.settings
+        """Search so many rows. With `many` clusters, even a few thousand are cut into cells."""
+        sample, settings, cell, hierarchy = pool.draw(size), pool.settings, None, None
         if settings.radius is not None:
-            unit, tau = (
-                1 / pool.encoding.scale[0] if len(pool.encoding.scale) else 1.0,
-                settings.tau or DEFAULT_TAU,
-            )
-            found = Found(
-                search.at_radius(
-                    sample, unit, settings.radius, tau, settings.stage, self._next(), self.progress
-                )
-            )
-        elif (
-            len(sample) <= (2 * cells.CELL_ROWS if many else cells.MAX_CELL_ROWS)
-            or sample.rows.spherical
+            unit = 1 / pool.encoding.scale[0] if len(pool.encoding.scale) else 1.0
+            choices = (settings.radius, settings.tau or DEFAULT_TAU, settings.stage)
+            mixture = search.at_radius(sample, unit, *choices, self._next(), self.progress)
+        elif sample.rows.spherical or len(sample) <= (
+            2 * cells.CELL_ROWS if many else cells.MAX_CELL_ROWS
         ):
-            found = self._one_cell(sample, settings.stage)
+            report = partial(self.progress, "midpoints")
+            cell, hierarchy = search.at_every_scale(sample, settings.stage, self._next(), report)
+            mixture = cell.lift(hierarchy.mixture)
         else:
-            found = Found(self._in_cells(sample, settings.stage))
-        if found.mixture is not None:
-            found = found._replace(mixture=found.mixture.scaled(pool.population / len(sample)))
+            mixture = self._in_cells(sample, self._first_cells(sample), settings.stage)
+        found = Found(
+            mixture and mixture.scaled(pool.population / len(sample)), size, cell, hierarchy
+        )
         self.progress("clusters", found.n_clusters, 0)
         return found
-
-    def _resolves(self, sample: Sample, pool: Pool) -> bool:
-        """Tell whether one cell of a sample shows many small clusters."""
-        if len(sample) > 2 * cells.CELL_ROWS:
-            sample = sample[self._first_cells(sample)[0]]
-        (mixture,) = self._search([sample], pool.settings.stage, True)
-        return cells.shows_many(mixture)
 
     def _first_cells(self, sample: Sample) -> list[np.ndarray]:
         (pivots,) = compute(
@@ -150,18 +144,24 @@ class Rounds:
         )
         return cells.first_cells(_nearest(sample, pivots))
 
-    def _in_cells(self, sample: Sample, stage: str) -> Mixture:
-        """Search cell by cell, peel off what is settled, and search the rest in other cells."""
+    def _in_cells(
+        self, sample: Sample, shares: list[np.ndarray], stage: str, min_settled: float = 0
+    ) -> Mixture | None:
+        """Search cell by cell, peel off what is settled, and search the rest in other cells.
+
+        Gives up if the first sweep settles less than `min_settled` of the rows.
+        """
         peeled: list[Mixture] = []
-        shares, n_before = self._first_cells(sample), 0
+        n_before = 0
         for sweep in range(MAX_SWEEPS):
-            found = Mixture.join(
-                *peeled, *self._search([sample[rows] for rows in shares], stage, not sweep)
-            )
+            parts = self._search([sample[rows] for rows in shares], stage, rough=not sweep)
+            found = Mixture.join(*peeled, *parts)
             labels = _nearest(sample, found)
-            settled, shares = cells.settle(found, labels)
+            settled, share, shares = cells.settle(found, labels)
+            if not sweep and share < min_settled:
+                return None
             shares, peeled = [rows for rows in shares if len(rows) >= MIN_LEAF], [settled]
-            if not shares:
+            if not shares and len(settled):
                 found, labels = settled, _nearest(sample, settled)
             if not shares or (sweep and abs(len(found) - n_before) <= SETTLED * n_before):
                 break

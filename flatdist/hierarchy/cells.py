@@ -87,11 +87,11 @@ def shows_many(mixture: Mixture) -> bool:
     return len(small) > 10 and small.sum() > 0.15
 
 
-def settle(mixture: Mixture, labels: np.ndarray) -> tuple[Mixture, list[np.ndarray]]:
+def settle(mixture: Mixture, labels: np.ndarray) -> tuple[Mixture, float, list[np.ndarray]]:
     """Peel off the clusters that lie far from all others, and share the other rows out into cells.
 
     Cells cut clusters into pieces. A settled cluster is given by its largest piece, and the pieces
-    of any other come together in one cell.
+    of any other come together in one cell. Returns (settled clusters, their share, cells).
     """
     (parent, neighbours), k = _groups(mixture), len(mixture)
     bent = np.bincount(mixture.clusters)[mixture.clusters] > 1
@@ -108,9 +108,8 @@ def settle(mixture: Mixture, labels: np.ndarray) -> tuple[Mixture, list[np.ndarr
     n_pieces = np.bincount(parent)
     groups = [rows[: n_pieces[parent[labels[rows[0]]]] * CELL_ROWS // 2] for rows in groups]
     places = np.hstack([mixture.factors.centres, np.exp(mixture.levels)])
-    return mixture[largest], _pack(
-        groups, places[[labels[rows[0]] for rows in groups]]
-    ) if groups else []
+    shares = _pack(groups, places[[labels[rows[0]] for rows in groups]]) if groups else []
+    return mixture[largest], 1 - len(rest) / len(labels), shares
 
 
 def _pack(groups: list[np.ndarray], places: np.ndarray) -> list[np.ndarray]:

@@ -40,6 +40,8 @@ CASES = [
     ("x", RNG.choice(["Yes", "yes ", "YES"], N), "constant"),
     ("x", np.where(np.arange(N) < 9, RNG.random(N), np.nan), "nearly-empty"),
     ("x", np.full(N, np.nan), "nearly-empty"),
+    ("x", [" "] * N, "nearly-empty"),
+    ("x", [" "] * (N - 9) + ["yes"] * 9, "category"),
     ("x", [[n] for n in range(N)], "ignored"),
 ]
 
