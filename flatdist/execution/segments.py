@@ -88,10 +88,8 @@ def overlapping(found: Found) -> Fit | None:
         rows = np.flatnonzero(main[mixture.near(cell.sample.rows).likeliest])
         cell, hierarchy = compute([task("half", segments.Resample.of, cell, rows)])[0]
     shared, counts = constant(cell), (2, 3) if len(cell) >= 2 * MIN_ROWS else ()
-    if (
-        max(compute(task("overlap", overlap.gain, shared, k) for k in counts), default=0)
-        < overlap.MIN_GAIN
-    ):
+    gains = compute(task("overlap", overlap.gain, shared, k) for k in counts)
+    if max(gains, default=0) < overlap.MIN_GAIN:
         return None
     fits = segmentations(cell, hierarchy, evidence.COUNTS)
     if (best := evidence.most_reproducible(fits)) == 1:

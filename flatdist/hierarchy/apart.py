@@ -34,5 +34,5 @@ def stands_apart(
     in_line = telling & (members | (cosines > min(0.7, np.quantile(cosines[members], 0.25))))
     places = (normal_deviates(to_known, rows.n_known) - threshold)[in_line] / expected[in_line]
     rise = np.sqrt((abs(places - 1) < BAND / 2).sum()) - np.sqrt((places < BAND).sum() + 1)
-    # At the least threshold the known clusters have no tails that could explain so many rows.
-    return bool(rise > (MIN_RISE if threshold > MIN_THRESHOLD else -MIN_RISE))
+    # Near the least threshold the known clusters have no tails that could explain so many rows.
+    return bool(rise > (MIN_RISE if threshold > 1.25 * MIN_THRESHOLD else -MIN_RISE))

@@ -50,15 +50,9 @@ class Segmentation(NamedTuple):
 
 def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
     """Return the adjusted Rand index of two labellings from 0 up."""
-    both, a, b, every = (
-        (counts * (counts - 1.0)).sum()
-        for counts in (
-            np.bincount(first * (second.max() + 1) + second),
-            np.bincount(first),
-            np.bincount(second),
-            np.array([len(first)]),
-        )
-    )
+    tables = [np.bincount(own) for own in (first * (second.max() + 1) + second, first, second)]
+    both, a, b = (counts @ (counts - 1.0) for counts in tables)
+    every = len(first) * (len(first) - 1)
     chance = a * b / max(every, 1)
     return float((both - chance) / spread) if (spread := (a + b) / 2 - chance) else 1.0
 
@@ -123,11 +117,14 @@ def best_fit(cell: Cell, found: Hierarchy, k: int) -> tuple[Fit, float]:
     if k <= len(mixture) and (found.bends or k > MAX_SEGMENTS or k == mixture.n_clusters):
         return fit_from(cell, found, k, "tree", found.family)[0], 1.0
     cell, found = inliers(cell, found, max(ROWS, 100 * k), k)
-    starts = ["cut"] * (k <= found.tree.n_leaves) + ["k-means", "whitened"][
-        : 1 + (k <= MAX_SEGMENTS)
-    ]
+    usable = {
+        "cut": k <= found.tree.n_leaves,
+        "k-means": True,
+        "whitened": k <= MAX_SEGMENTS,
+        "spread": k == 2,
+    }
     tries = []
-    for start in starts + ["spread"] * (k == 2):
+    for start in filter(usable.get, usable):
         labels = _labels(cell, found, k, start, 5)
         tries += [
             fit_from(cell, found, k, start, family, labels=labels)
@@ -153,10 +150,8 @@ class Resample(NamedTuple):
     @classmethod
     def of(cls, cell: Cell, rows: np.ndarray) -> Resample:
         some = cell[rows].linked()
-        return cls(
-            some,
-            agglomerate(some, dense_leaves(some.flats, some.points, some.graph, "dbscan")).rooted(),
-        )
+        leaves = dense_leaves(some.flats, some.points, some.graph, "dbscan")
+        return cls(some, agglomerate(some, leaves).rooted())
 
     @classmethod
     def half(cls, cell: Cell, number: int) -> Resample:
@@ -168,12 +163,10 @@ class Resample(NamedTuple):
 def segmentation(cell: Cell, found: Hierarchy, k: int, *halves: Resample) -> Segmentation:
     """Fit k clusters, and fit them again in the same way to each of some pairs of halves."""
     fit, consensus = best_fit(cell, found, k)
-    again = [
-        fit_from(*inliers(*half, len(half.cell), k), k, fit.start, fit.family, STEPS // 2)[
-            0
-        ].mixture
-        for half in halves
-    ]
+    again = []
+    for half in halves:
+        some, own = inliers(*half, len(half.cell), k)
+        again.append(fit_from(some, own, k, fit.start, fit.family, STEPS // 2)[0].mixture)
     rows, stabilities, densities = cell.sample.rows[:ROWS], [], []
     for a in range(0, len(halves), 2):
         stabilities.append(
