@@ -77,11 +77,14 @@ class Rounds:
         enlarge = enlarge or (lambda _: pool)
         if size == most:
             return self._round(pool, size)
-        found = self._hidden_in(cells.as_one(pool.sample[:size]), pool, most, enlarge)
+        probed = pool.sample[:POOL_ROWS]
+        n_hidden = cells.hidden_clusters(probed, cells.as_one(probed[:size]), crisp_only=True)
+        found = self._many_small(n_hidden, pool, most, enlarge)
         if found is None:
             found = self._round(pool, size)
-            if found.mixture is not None and found.n_clusters > 1 and not self.warned:
-                found = self._hidden_in(found.mixture, pool, most, enlarge) or found
+            if found.mixture is not None and not self.warned:
+                n_hidden = cells.hidden_clusters(probed, found.mixture)
+                found = self._many_small(n_hidden, pool, most, enlarge) or found
         while found.n_flats < most and FLATS_PER_CLUSTER * found.n_clusters > 1.5 * found.n_flats:
             size = min(most, max(2 * found.n_flats, 3 * FLATS_PER_CLUSTER * found.n_clusters // 2))
             before, found = found, self._round(enlarge(size), size, many=True)
@@ -89,11 +92,10 @@ class Rounds:
                 break
         return found
 
-    def _hidden_in(
-        self, known: Mixture, pool: Pool, most: int, enlarge: Callable[[int], Pool]
+    def _many_small(
+        self, n_hidden: int, pool: Pool, most: int, enlarge: Callable[[int], Pool]
     ) -> Found | None:
-        """Search enough rows for the many small clusters that a mixture hides, if it hides any."""
-        n_hidden = cells.hidden_clusters(pool.sample[:POOL_ROWS], known)
+        """Search enough rows for so many small clusters, unless they prove not to be there."""
         if (size := min(most, FLATS_PER_CLUSTER * n_hidden)) <= 1.5 * pool.first_size:
             return None
         pool, stage = enlarge(size), pool.settings.stage

@@ -21,8 +21,11 @@ from flatdist.pairs.partners import per_shared_column
 CELL_ROWS = 2000
 #: A sample of up to this many rows is one cell.
 MAX_CELL_ROWS = 8192
-#: Rows that are probed for clusters which a mixture hides, and the share that must show them.
-PROBES, MIN_TWINS = 96, 0.12
+#: Rows that are probed for clusters which a mixture hides, and the share that must have twins, if
+#: those are crisp and if they are not.
+PROBES, MIN_TWINS, MIN_BLURRED_TWINS = 96, 0.12, 0.3
+#: Twins are crisp if they grow by no more than this factor when the squared radius grows by half.
+CRISP = 1.3
 #: Components closer than this many standard deviations are pieces of one cluster, and a cluster
 #: with no other within `FAR` needs no separation test.
 SAME, FAR = 3.5, 6.5
@@ -144,12 +147,14 @@ def pruned(mixture: Mixture) -> Mixture:
     return mixture[np.flatnonzero(kept)]
 
 
-def hidden_clusters(sample: Sample, mixture: Mixture) -> int:
+def hidden_clusters(sample: Sample, mixture: Mixture, crisp_only: bool = False) -> int:
     """Estimate how many clusters the components lump together, as too small to show in a sample.
 
     A row's mirror image through its component's centre is as probable as the row. So a row that is
     much closer to others than its image is has twins that the mixture does not know of. With t
     twins a row among n, there are about n / t clusters. Returns 0 if few rows have any.
+
+    Large clusters that the mixture fits badly give twins too, but with no empty space around them.
     """
     rows = sample.rows
     if rows.spherical or rows.n_columns < 2 or len(rows) < 2 * PROBES:
@@ -159,7 +164,10 @@ def hidden_clusters(sample: Sample, mixture: Mixture) -> int:
     images = 2 * mixture.factors.centres[nearest(probes, mixture)] - probes.values
     distances = per_shared_column(np.vstack([probes.values, images]), others.values)
     distances = distances.reshape(2, PROBES, -1) + np.float32(grain)
-    own, mirrored = (distances < distances.min(axis=2)[::-1, :, None] / 2).sum(axis=2)
-    if np.mean(own > 0) - np.mean(mirrored > 0) < MIN_TWINS:
+    radii = distances.min(axis=2)[::-1, :, None] / 2
+    own, mirrored = (distances < radii).sum(axis=2)
+    crisp = (distances[0] < 1.5 * radii[0]).sum() <= CRISP * own.sum()
+    needed = MIN_TWINS if crisp else np.inf if crisp_only else MIN_BLURRED_TWINS
+    if np.mean(own > 0) - np.mean(mirrored > 0) < needed:
         return 0
     return int(len(others) / max(MIN_TWINS, own.mean() - mirrored.mean()))

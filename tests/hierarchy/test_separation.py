@@ -15,7 +15,7 @@ from flatdist.hierarchy.tree import Tree
 from flatdist.mixture import em
 from flatdist.mixture.kmeans import kmeans
 from flatdist.mixture.sample import Family
-from jobs.synthetic import correlated, sample_of, with_gaps
+from jobs.synthetic import class_gaussians, correlated, sample_of, with_gaps
 
 CLOUDS = {
     "normal": lambda rng, n: rng.normal(size=(n, 6)) @ rng.normal(size=(6, 6)),
@@ -81,3 +81,11 @@ def test_twins_tell_about_how_many_clusters_one_component_hides(k):
         )
         found = cells.hidden_clusters(sample, one)
         assert found == 0 if k == 1 else k / 2 < found < 2.5 * k
+
+
+@pytest.mark.parametrize("name", ["wdbc", "segment", "penbased"])
+def test_a_few_thin_clusters_have_no_crisp_twins(name):
+    for seed in range(3):
+        values = class_gaussians(name, 12_000, seed)[0]
+        sample = sample_of((values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0))
+        assert cells.hidden_clusters(sample, cells.as_one(sample), crisp_only=True) == 0
