@@ -87,7 +87,7 @@ def shows_many(mixture: Mixture) -> bool:
     """Tell whether a cell's components form many small groups, far from each other."""
     shares = np.bincount(_groups(mixture)[1] + 1, mixture.sizes / mixture.sizes.sum())[1:]
     small = shares[(shares > 0) & (shares < SMALL)]
-    return len(small) > 10 and small.sum() > 0.15
+    return len(small) >= 5 and small.sum() > SMALL
 
 
 def settle(mixture: Mixture, labels: np.ndarray) -> tuple[Mixture, float, list[np.ndarray]]:
