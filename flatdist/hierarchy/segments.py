@@ -69,8 +69,10 @@ def _labels(cell: Cell, found: Hierarchy, k: int, start: str, tries: int) -> np.
         return distances.argsort().argsort() * k // len(cell)
     if start == "whitened":  # thin, tilted clusters hide behind the direction of most variance
         points = points - points.mean(axis=0)
-        values, axes = np.linalg.eigh(points.T @ points)
-        points = points @ (axes / np.sqrt(abs(values) + 1e-3 * values[-1] + 1e-30))[:, -k - 1 :]
+        scores, lengths = np.linalg.svd(points, full_matrices=False)[:2]
+        points = (scores * lengths / np.sqrt(lengths**2 + 1e-3 * lengths[0] ** 2 + 1e-30))[
+            :, : k + 1
+        ]
     return kmeans(np.ascontiguousarray(points, np.float32), k, np.random.default_rng(0), tries)
 
 

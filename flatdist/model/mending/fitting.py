@@ -213,7 +213,8 @@ class Trial:
         if not (often := often & (np.diff(support.starts) == 0)).any():
             return radii
         rng = np.random.default_rng(self.seed)
-        truth = features[np.arange(2 * TRIAL_ROWS) % len(features)]
+        n_rows = min(2 * TRIAL_ROWS, max(TRIAL_ROWS // 8, FINAL_CELLS // features.shape[1]))
+        truth = features[np.arange(n_rows) % len(features)]
         hidden = often & (rng.random(truth.shape) < max(HIDDEN_SHARE, 1 / often.sum()))
         masked = np.where(hidden, np.nan, truth)
         drawn = support.settle(member.drawn(masked, 1e3 * self.plain.n_known, rng, rng), masked)
