@@ -101,8 +101,7 @@ def at_radius(
         labels = votes.vote(pairs, _dense(midpoints.astype(float), EpsilonNeighbourhood(radius)), n)
     if not (members := np.flatnonzero(labels >= 0)).size:
         return None
-    cell = Cell(sample, None, flats, points, pairs[:0])
-    cell = replace(cell, graph=np.empty((n, 0)))[members]
+    cell = Cell(sample, None, flats, points, np.empty((n, 0)))[members]
     family = Family.INDEPENDENT if is_wide(sample) else sample.allowed(Family.POOLED)
     return em.fit(cell.sample, cell.start(labels[members], family), family, steps=3)[0]
 

@@ -37,16 +37,12 @@ def pivots(some: Sample, n_rows: int) -> Mixture:
     """Return a component for each of the first cells of `n_rows` rows, given some of them."""
     points = np.nan_to_num(some.flats())
     labels = kmeans(points, -(-n_rows // CELL_ROWS), np.random.default_rng(0))
-    return em.start(some, np.nan_to_num(some.rows.values), labels, Family.INDEPENDENT)
+    return em.start_unsearched(some, labels, Family.INDEPENDENT)
 
 
 def as_one(sample: Sample) -> Mixture:
     """Return one component for all of the rows."""
-    values = sample.rows.values
-    points = np.asarray(
-        values[:, 0] if sample.rows.spherical else np.nan_to_num(values), np.float32
-    )
-    return em.start(sample, points, np.zeros(len(sample), int), Family.INDEPENDENT)
+    return em.start_unsearched(sample, np.zeros(len(sample), int), Family.INDEPENDENT)
 
 
 def nearest(rows: Rows, mixture: Mixture) -> np.ndarray:

@@ -107,6 +107,13 @@ def start(sample: Sample, points: np.ndarray, labels: np.ndarray, family: Family
     return improved(mixture, statistics(sample, mixture, posterior, family), sample, family)
 
 
+def start_unsearched(sample: Sample, labels: np.ndarray, family: Family) -> Mixture:
+    """`start` for rows that no midpoints have completed: gaps are 0, and a flat is its origin."""
+    values = sample.rows.values
+    points = values[:, 0] if sample.rows.spherical else np.nan_to_num(values)
+    return start(sample, np.asarray(points, np.float32), labels, family)
+
+
 def fit(
     sample: Sample,
     mixture: Mixture,

@@ -226,17 +226,9 @@ class Pool:
         return replace(model, label_map=np.array([OUTLIER]))
 
     def _fitted(self, sample: Sample, labels: np.ndarray) -> Mixture:
-        values, family = sample.rows.values, self.family(labels.max() + 1) or Family.INDEPENDENT
-        points = np.asarray(
-            values[:, 0] if sample.rows.spherical else np.nan_to_num(values), np.float32
-        )
-        return em.fit(
-            sample,
-            em.start(sample, points, labels, family),
-            family,
-            10,
-            labels.astype(np.int32)[None],
-        )[0]
+        family = self.family(labels.max() + 1) or Family.INDEPENDENT
+        first = em.start_unsearched(sample, labels, family)
+        return em.fit(sample, first, family, 10, labels.astype(np.int32)[None])[0]
 
     def large_enough(self, mixture: Mixture) -> Mixture:
         """Drop the clusters that are too small to keep, unless their number is given."""
