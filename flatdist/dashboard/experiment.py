@@ -22,6 +22,7 @@ from flatdist.execution.clusters import Place, connected
 from flatdist.execution.coordinator import cluster
 from flatdist.execution.scheduler import compute, meanwhile
 from flatdist.execution.table import BLOCK_CELLS, Table, persist, task
+from flatdist.hierarchy.segments import adjusted_rand_of_counts
 from flatdist.io.readers import open_source
 from flatdist.io.source import Reading
 from flatdist.model.settings import Settings
@@ -201,9 +202,7 @@ def count_pairs(truth: np.ndarray, labels: np.ndarray) -> Counter[Any]:
 
 
 def adjusted_rand_index(counts: Counter[Any]) -> float:
-    """Return Hubert and Arabie's index of a contingency table, and 1 for two trivial partitions."""
+    """Return Hubert and Arabie's index of a contingency table."""
     cells = pd.Series(counts, dtype=float)
     margins = cells.groupby(level=0).sum(), cells.groupby(level=1).sum()
-    both, first, second, pairs = (np.sum(n * (n - 1) / 2) for n in (cells, *margins, cells.sum()))
-    expected, best = first * (second / pairs), (first + second) / 2
-    return float((both - expected) / (best - expected)) if best > expected else 1.0
+    return adjusted_rand_of_counts(*(own.to_numpy() for own in (cells, *margins)))

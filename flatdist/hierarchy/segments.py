@@ -51,9 +51,14 @@ class Segmentation(NamedTuple):
 def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
     """Return the adjusted Rand index of two labellings from 0 up."""
     tables = [np.bincount(own) for own in (first * (second.max() + 1) + second, first, second)]
-    both, a, b = (counts @ (counts - 1.0) for counts in tables)
-    every = len(first) * (len(first) - 1)
-    chance = a * b / max(every, 1)
+    return adjusted_rand_of_counts(*tables)
+
+
+def adjusted_rand_of_counts(cells: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    """Return it for a contingency table's cells and margins, and 1 for two trivial partitions."""
+    both, a, b = (counts @ (counts - 1.0) for counts in (cells, first, second))
+    every = cells.sum() * (cells.sum() - 1.0)
+    chance = a * (b / max(every, 1))
     return float((both - chance) / spread) if (spread := (a + b) / 2 - chance) else 1.0
 
 
