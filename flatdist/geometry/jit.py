@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.extending import is_jitted
+from numba.core.extending import _Intrinsic, is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -61,8 +61,10 @@ def _checksum(source: str) -> int:
 def _foreign_sources(function: Callable[..., Any], seen: frozenset[str]) -> frozenset[str]:
     """Add the files of the kernels that the function's module imports, and of theirs in turn."""
     for value in list(function.__globals__.values()):
-        if is_jitted(value) and (source := inspect.getfile(value.py_func)) not in seen:
-            seen = _foreign_sources(value.py_func, seen | {source})
+        if is_jitted(value) or isinstance(value, _Intrinsic):
+            original = inspect.unwrap(value)
+            if (source := inspect.getfile(original)) not in seen:
+                seen = _foreign_sources(original, seen | {source})
     return seen
 
 
@@ -82,6 +84,14 @@ def kernel(function: Function) -> Function:
     Sums may be reordered. Import kernels of other files by name, so that edits to them are noticed.
     """
     return _compile(function, fastmath=_FAST_MATH)
+
+
+def inner_kernel(function: Function) -> Function:
+    """Compile like `kernel`, to be written into the kernels that call it. It cannot make arrays.
+
+    So it need not count references, an atomic step for each array in each call.
+    """
+    return _compile(function, fastmath={"contract"}, _nrt=False, forceinline=True)
 
 
 def exact_kernel(function: Function) -> Function:

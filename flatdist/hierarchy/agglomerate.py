@@ -19,7 +19,8 @@ from flatdist.hierarchy.separation import DEPTH, OBVIOUS, SEPARATED, separation
 from flatdist.hierarchy.tree import Tree
 from flatdist.mixture import em
 from flatdist.mixture.covariance import SCATTERED, Moments
-from flatdist.mixture.mixture import SHORTLIST, Mixture, Posterior
+from flatdist.mixture.mixture import SHORTLIST, Mixture
+from flatdist.mixture.posterior import Posterior
 from flatdist.mixture.sample import Family
 
 #: In thin data, a valley with this margin stands until its sides have grown fourfold. Otherwise one

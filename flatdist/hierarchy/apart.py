@@ -6,8 +6,9 @@ The rows within the outlier threshold are not at hand, so the valley is sought f
 import numpy as np
 
 from flatdist.hierarchy.separation import distances_between
-from flatdist.mixture.mixture import Mixture, normal_deviates
+from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.outliers import MIN_THRESHOLD
+from flatdist.mixture.posterior import normal_deviates
 from flatdist.mixture.rows import Rows
 
 #: A tail thins out from the threshold on, and a cluster grows denser. Rows are counted in two

@@ -47,7 +47,7 @@ def as_one(sample: Sample) -> Mixture:
 
 def nearest(rows: Rows, mixture: Mixture) -> np.ndarray:
     """Return each row's component, by the naive cost alone."""
-    return mixture.shortlist(rows, 1)[0]
+    return mixture.shortlist(rows, 1, index=mixture.boxes)[0]
 
 
 def first_cells(labels: np.ndarray) -> list[np.ndarray]:
@@ -68,8 +68,10 @@ def _groups(mixture: Mixture) -> tuple[np.ndarray, np.ndarray]:
     """
     widths, d = mixture.variances.sum(axis=1), mixture.variances.shape[1]
     tight = np.flatnonzero(widths <= SCATTERED**0.5 * np.quantile(widths, 0.1))
-    near = tight[mixture[tight].shortlist(Rows.of(mixture.factors.centres[tight]), 8)]
-    pairs = np.column_stack([np.tile(tight, len(near)), near.ravel()])
+    own = mixture[tight]
+    near = own.shortlist(Rows.of(own.factors.centres), 8, index=own.index(1.3 * FAR))
+    slots, firsts = np.nonzero(near >= 0)
+    pairs = tight[np.column_stack([firsts, near[slots, firsts]])]
     # A centre from n rows is off by about d / n.
     gaps = mixture.gaps(*pairs.T) - 2 * d * (1 / (mixture.sizes[pairs] + 1)).sum(axis=1)
     pieces, neighbours = np.arange(len(mixture)), np.arange(len(mixture))

@@ -39,8 +39,7 @@ def halved(sample: Sample, whole: Mixture) -> tuple[Mixture, float]:
     sample = replace(sample, rows=replace(sample.rows, values=values))
     held, fitted = sample[: len(sample) // 4], sample[len(sample) // 4 :]
     one, posterior = em.fit(fitted, replace(whole, dof=DOFS[-1]), family, 4)
-    normals = np.zeros((one.factors.ranks[0], len(fitted)), np.float32)
-    offsets = fitted.rows.conditional(np.arange(len(fitted)), one.factors, 0, normals)[0]
+    offsets = fitted.rows.offsets(posterior.likeliest, one.factors)
     points, scores = offsets + one.factors.centres[0], posterior.outlier_scores
     starts = [kmeans(offsets, 2, rng, 2), scores > np.median(scores)]  # by place, and by spread
     firsts = (replace(em.start(fitted, points, own, family), dof=one.dof) for own in starts)

@@ -11,8 +11,9 @@ from flatdist.hierarchy.agglomerate import Hierarchy, agglomerate
 from flatdist.hierarchy.cell import Cell
 from flatdist.mixture import em
 from flatdist.mixture.kmeans import kmeans
-from flatdist.mixture.mixture import SHORTLIST, Mixture, Posterior
+from flatdist.mixture.mixture import SHORTLIST, Mixture
 from flatdist.mixture.outliers import outlier_threshold
+from flatdist.mixture.posterior import Posterior
 from flatdist.mixture.sample import Family
 
 #: Rows from which fits are compared. The winner is then fitted to more.

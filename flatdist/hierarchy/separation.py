@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.mixture.covariance import factorise, weighted_quantile
-from flatdist.mixture.factors import Factors
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Sample
+from flatdist.mixture.solver import Factors
 
 #: A valley falls below this share of the chord. Lower merges overlapping clusters, and higher
 #: splits lumpy ones.

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.mixture.covariance import Moments, diagonals, factorise, shrunk
-from flatdist.mixture.factors import Factors
 from flatdist.mixture.levels import count_levels, fit_levels
-from flatdist.mixture.mixture import Mixture, Posterior
+from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.posterior import Posterior
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family, Sample
+from flatdist.mixture.solver import Factors
 
 #: ν during the search. Fewer degrees of freedom forgive outliers more, and blur clusters more.
 DOF = 10.0

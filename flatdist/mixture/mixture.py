@@ -9,58 +9,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
-from flatdist.geometry.jit import kernel
-from flatdist.geometry.select import least_columns
-from flatdist.mixture.factors import Factors
 from flatdist.mixture.levels import log_probabilities
+from flatdist.mixture.posterior import Posterior
 from flatdist.mixture.rows import Rows
+from flatdist.mixture.shortlist import Index, Terms, indexed
+from flatdist.mixture.solver import Factors
 
-#: Cells of the table of rows by components that are held at once.
-PANEL_CELLS = 2**18
 #: Components that are solved for a row while there are many. Fewer are quicker, and may miss one.
 SHORTLIST = 4
-
-
-def normal_deviates(distances: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """Turn squared distances into normal deviates, by Wilson and Hilferty's approximation."""
-    freedom = np.maximum(freedom, 1)
-    variance = 2 / (9 * freedom)
-    return (np.cbrt(distances / freedom) - 1 + variance) / np.sqrt(variance)
-
-
-class Posterior(NamedTuple):
-    """The E-step for n rows, each among C candidate components."""
-
-    candidates: np.ndarray  #: (C, n), −1 for none
-    responsibilities: np.ndarray  #: (C, n)
-    distances: np.ndarray  #: (C, n), squared Mahalanobis
-    freedom: np.ndarray  #: (n,), the known numbers
-    log_density: np.ndarray  #: (n,)
-
-    def _best(self, values: np.ndarray) -> np.ndarray:
-        return _where_greatest(self.responsibilities, values)
-
-    @property
-    def likeliest(self) -> np.ndarray:
-        """Each row's likeliest component."""
-        return self._best(self.candidates)
-
-    @property
-    def outlier_scores(self) -> np.ndarray:
-        """The distance from that component as a normal deviate."""
-        return normal_deviates(self._best(self.distances), self.freedom)
-
-    def by(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
-        """Add up the responsibilities by each component's group, −1 for none: (n, n_groups)."""
-        n = self.candidates.shape[1]
-        places = np.arange(n) * (n_groups + 1) + groups[self.candidates] + 1
-        sums = np.bincount(places.ravel(), self.responsibilities.ravel(), n * (n_groups + 1))
-        return sums.reshape(n, n_groups + 1)[:, 1:]
+#: With more components than this, a row's candidates come from an index. That leaves out those
+#: from which one of its numbers lies over `BOX` standard deviations away, if another fits it.
+INDEXED, BOX = 48, 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,35 +150,42 @@ class Mixture:
         """Make every component a candidate for every row."""
         return np.arange(len(self), dtype=np.int32)[:, None].repeat(n_rows, axis=1)
 
-    def naive_costs(self, rows: Rows) -> np.ndarray:
-        """Return the (n, K) −2 log-likelihoods if columns were independent and normal."""
-        costs = rows.quadratic(self._naive_terms)
-        if rows.codes.size:
-            costs -= 2 * self.coded(rows, self.everyone(len(rows))).T
-        return costs
+    @cached_property
+    def _terms(self) -> Terms:
+        return Terms.of(self.factors.centres, self.variances, self.number_weights, self.level_terms)
+
+    def index(self, radius: float) -> Index | None:
+        """Return an index of boxes with this radius, if there are enough components for one."""
+        if len(self) <= INDEXED or not self.number_weights.any():
+            return None
+        spreads = np.sqrt(self.variances / np.maximum(self.number_weights, 1e-20))
+        return Index.of(self.factors.centres, spreads, radius)
 
     @cached_property
-    def _naive_terms(self) -> np.ndarray:
-        """(K, 3, d): the factors of x², x and 1."""
-        precisions, centres = self.number_weights / self.variances, self.factors.centres
-        constants = precisions * centres**2 + self.number_weights * np.log(self.variances)
-        return np.stack([precisions, -2 * precisions * centres, constants], axis=1)
+    def boxes(self) -> Index | None:
+        return self.index(BOX)
 
-    def shortlist(self, rows: Rows, length: int, reach: float = np.inf) -> np.ndarray:
+    def shortlist(
+        self, rows: Rows, length: int, reach: float = np.inf, index: Index | None = None
+    ) -> np.ndarray:
         """Return each row's (C, n) components of least naive cost, within `reach` of the least."""
         if len(self) <= length and reach == np.inf:
             return self.everyone(len(rows))
-        length, step = min(length, len(self)), max(128, PANEL_CELLS // len(self))
-        found = np.empty((length, len(rows)), np.int32)
-        for start in range(0, len(rows), step):
-            costs = self.naive_costs(rows[start : start + step])
-            found[:, start : start + step] = least_columns(costs, length, reach).T
-        found[0].clip(0, out=found[0])  # costs may overflow
-        return found[: max(1, (found >= 0).any(axis=1).sum())]
+        length = min(length, len(self))
+        if index is None or rows.spherical:
+            return rows.shortlist(self._terms, length, reach)
+        found = indexed(rows.values, rows.codes, self._terms, index, length, reach)
+        if len(missed := np.flatnonzero(found[0] < 0)):
+            again = rows[missed].shortlist(self._terms, length, reach)
+            found = np.pad(
+                found, [(0, max(0, len(again) - len(found))), (0, 0)], constant_values=-1
+            )
+            found[: len(again), missed] = again
+        return found
 
     def candidates(self, rows: Rows) -> np.ndarray:
         """Return the components that are solved for each row."""
-        return self.shortlist(rows, self.n_candidates, self.reach)
+        return self.shortlist(rows, self.n_candidates, self.reach, self.boxes)
 
     def near(self, rows: Rows) -> Posterior:
         """Take the E-step among those."""
@@ -224,9 +193,12 @@ class Mixture:
 
     def screened(self, rows: Rows) -> Mixture:
         """Shorten the lists of candidates to what all but a thousandth of these rows need."""
-        posterior, costs = self.near(rows), self.naive_costs(rows)
-        own = np.take_along_axis(costs.T, posterior.candidates, 0) - costs.min(axis=1)
-        needed = np.where(posterior.responsibilities > 0.005, own, 0).max(axis=0)
+        posterior = self.near(rows)
+        candidates = posterior.candidates
+        costs = self.truncated(0).mahalanobis(rows, candidates).sum(axis=0)
+        costs = np.where(candidates < 0, np.inf, costs - 2 * self.coded(rows, candidates))
+        excess = costs - costs.min(axis=0)
+        needed = np.where(posterior.responsibilities > 0.005, excess, 0).max(axis=0)
         return replace(self, reach=float(1.2 * np.quantile(needed, 0.999) + 12))
 
     def coded(self, rows: Rows, candidates: np.ndarray) -> np.ndarray:
@@ -246,29 +218,7 @@ class Mixture:
         self, rows: Rows, candidates: np.ndarray, distances: np.ndarray, volumes: np.ndarray
     ) -> Posterior:
         """Finish the E-step from the result of `mahalanobis`."""
-        freedom, dof = rows.freedom(self.number_weights), np.float32(self.dof)
-        priors = np.append(np.log(self.sizes / self.sizes.sum()), -1e30).astype(np.float32)
-        scores = (
-            priors.take(candidates) - ((dof + freedom) * np.log(1 + distances / dof) + volumes) / 2
-        )
         if rows.codes.size:
-            scores += self.coded(rows, candidates)
-        best = scores.max(axis=0)
-        odds = np.exp(np.maximum(scores - best, -60))
-        total = odds.sum(axis=0)
-        whole = np.arange(int(freedom.max(initial=0)) + 2)
-        norms = gammaln((dof + whole) / 2) - gammaln(self.dof / 2) - whole / 2 * np.log(dof * np.pi)
-        log_density = best + np.log(total) + norms.take(np.rint(freedom).astype(np.intp))
-        return Posterior(candidates, odds / total, distances, freedom, log_density)
-
-
-@kernel
-def _where_greatest(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return, for each column of (C, n) values, the one beside the greatest key."""
-    greatest, found = keys[0].copy(), values[0].copy()
-    for c in range(1, len(keys)):
-        key, value = keys[c], values[c]
-        for i in range(len(found)):
-            found[i] = value[i] if key[i] > greatest[i] else found[i]
-            greatest[i] = key[i] if key[i] > greatest[i] else greatest[i]
-    return found
+            volumes = volumes - 2 * self.coded(rows, candidates)
+        freedom = rows.freedom(self.number_weights)
+        return Posterior.of(candidates, distances, volumes, freedom, self.sizes, float(self.dof))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatdist.mixture.factors import Factors
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.sample import Sample
+from flatdist.mixture.solver import Factors
 
 #: A table with more numbers than this is searched in at most half as many components.
 MAX_COLUMNS = 64

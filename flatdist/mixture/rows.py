@@ -9,8 +9,11 @@ import numpy as np
 
 from flatdist.geometry.jit import kernel
 from flatdist.geometry.pairs import across
+from flatdist.geometry.select import least_columns
+from flatdist.geometry.simd import LANES, load, load_some, splat, total, where
 from flatdist.mixture import factors as kernels
-from flatdist.mixture.factors import Factors
+from flatdist.mixture.shortlist import Terms, among_all
+from flatdist.mixture.solver import Factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +70,13 @@ class Rows:
         """See `factors.moments`."""
         return kernels.moments(self.values, candidates, shares, pulls, factors, full)
 
-    def conditional(
-        self, rows: np.ndarray, factors: Factors, c: int, normals: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        """See `factors.conditional`."""
-        return kernels.conditional(self.values, rows.astype(np.int32), factors, c, normals)
+    def offsets(self, components: np.ndarray, factors: Factors) -> np.ndarray:
+        """Return the (n, d) expected steps to the flats from their (n,) components' centres."""
+        return kernels.offsets(self.values, components.astype(np.int32)[None], factors)
 
-    def quadratic(self, terms: np.ndarray) -> np.ndarray:
-        """Return the (n, K) sums over known directions of (K, 3, d) terms in x², x and 1."""
-        return _powers(self.values) @ terms.reshape(len(terms), -1).T
+    def shortlist(self, terms: Terms, length: int, reach: float) -> np.ndarray:
+        """See `shortlist.among_all`."""
+        return among_all(self.values, self.codes, terms, length, reach)
 
 
 class GeneralFlats(Rows):
@@ -124,45 +125,32 @@ class GeneralFlats(Rows):
             sums[2, c], sums[3, c] = shares[slots, rows] @ known, pull @ known
         return sums, np.zeros((len(factors.centres), 0, 0), np.float32)
 
-    def conditional(
-        self, rows: np.ndarray, factors: Factors, c: int, normals: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        offsets = self._offsets(rows, factors.centres[c])
-        return offsets, 0 * offsets, 1 - np.square(self.values[rows, 1:]).sum(axis=1)
+    def offsets(self, components: np.ndarray, factors: Factors) -> np.ndarray:
+        return self._offsets(np.arange(len(self)), factors.centres[components])
 
-    def quadratic(self, terms: np.ndarray) -> np.ndarray:
-        precisions = terms[:, 0, 0].astype(float)
-        centres = terms[:, 1] / (-2 * precisions[:, None])
+    def shortlist(self, terms: Terms, length: int, reach: float) -> np.ndarray:
+        slopes = terms.numbers[:, 0, 0].astype(float)
+        centres = -terms.numbers[:, 1, : self.n_columns] / slopes[:, None]
         along = self.values @ centres.T
         squares = np.square(self.values[:, 0]).sum(axis=1)[:, None] + np.square(centres).sum(axis=1)
         squares -= 2 * along[:, 0] + np.square(along[:, 1:]).sum(axis=1)
-        return np.asarray(
-            squares * precisions - self.n_known[:, None] * np.log(precisions), np.float32
-        )
+        costs = squares * slopes**2 + self.n_known[:, None] * terms.numbers[:, 2, 0]
+        costs = np.where(costs < costs.min(axis=1, keepdims=True) + reach, costs, np.inf)
+        found = np.ascontiguousarray(least_columns(costs.astype(np.float32), length).T)
+        found[0].clip(0, out=found[0])  # costs may overflow
+        return found[: max(1, (found >= 0).any(axis=1).sum())]
 
 
 @kernel
 def _weigh_known(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    totals = np.empty(len(values), np.float32)
-    for i in range(len(values)):
-        total = np.float32(0)
-        for j in range(len(weights)):
-            total += weights[j] if values[i, j] == values[i, j] else np.float32(0)
-        totals[i] = total
-    return totals
-
-
-@kernel
-def _powers(values: np.ndarray) -> np.ndarray:
-    """Return (n, 3 d): x², x and 1 for each known cell, and zeros for each gap."""
-    n, d = values.shape
-    out, zero, one = np.empty((n, 3 * d), np.float32), np.float32(0), np.float32(1)
+    (n, d), totals = values.shape, np.empty(len(values), np.float32)
+    padded = np.zeros(d + LANES, np.float32)
+    for j in range(d):
+        padded[j] = weights[j]
     for i in range(n):
-        row, squares, plain, known = values[i], out[i, :d], out[i, d : 2 * d], out[i, 2 * d :]
-        for j in range(d):
-            known[j] = one if row[j] == row[j] else zero
-        for j in range(d):
-            plain[j] = row[j] if row[j] == row[j] else zero
-        for j in range(d):
-            squares[j] = plain[j] * plain[j]
-    return out
+        sums = splat(0.0)
+        for j in range(0, d, LANES):
+            some = load_some(values, i * d + j, d - j)
+            sums += where(some == some, load(padded, j), 0)
+        totals[i] = total(sums)
+    return totals

@@ -170,10 +170,10 @@ def _best_points(flats: np.ndarray, model: Model) -> np.ndarray:
         shares /= shares.sum(axis=0)
         for c in np.unique(posterior.candidates[shares > 0]):
             slots, own = np.nonzero((posterior.candidates == c) & (shares > 0))
-            offsets, _, known = rows.conditional(own, factors, c, np.empty((0, 0), np.float32))
-            points, share = offsets + factors.centres[c], shares[slots, own, None]
+            points = factors.centres[c] + rows[own].offsets(np.full(len(own), c), factors)
+            share, free = shares[slots, own, None], np.square(rows.values[own, 1:]).sum(axis=1)
             means[own] += share * points
-            squares[own] += share * (points**2 + (1 - known) * factors.noise[c])
+            squares[own] += share * (points**2 + free * factors.noise[c])
     out[1] = np.sqrt(np.maximum(out[1] - out[0] ** 2, 0)) * model.encoding.scale
     out[0] = out[0] * model.encoding.scale + model.encoding.offset
     return out

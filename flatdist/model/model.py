@@ -153,24 +153,29 @@ class Model:
         """Return (2, n) float32: each row's label, and the probability that it is right."""
         predictions = np.empty((2, len(block)), np.float32)
         for span, rows in self.chunks(block, first_row):
-            predictions[:, span] = self.decide(rows)
+            predictions[0, span], predictions[1, span] = self.decide(rows)
         return predictions
 
     def decide(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Return the labels of encoded rows, and their confidence."""
-        posterior = self.mixture.near(rows)
-        best, confidence = _likeliest_cluster(
-            posterior.candidates, posterior.responsibilities, self.mixture.clusters
-        )
-        labels, n_values = self.label_map.take(best), rows.n_known
+        mixture, n_values = self.mixture, rows.n_known
+        posterior = mixture.near(rows)
+        components, confidence = posterior.likeliest, posterior.certainty
+        if len(mixture) > len(self.label_map):
+            components, confidence = _likeliest_cluster(
+                posterior.candidates, posterior.responsibilities, mixture.clusters
+            )
         if rows.codes.size:
-            n_values = n_values + (rows.codes < len(self.encoding.levels)).sum(axis=1)
+            n_values = n_values + np.float32((rows.codes < len(self.encoding.levels)).sum(axis=1))
         width = rows.n_columns + rows.codes.shape[1]
-        sparse = n_values <= min(max(1, SPARSE_SHARE * width), width - 1)
-        labels[sparse & (confidence < MIN_CONFIDENCE)] = UNDECIDED
-        labels[posterior.outlier_scores > self.threshold] = OUTLIER
-        labels[n_values == 0] = UNDECIDED
-        return labels, np.minimum(confidence, 1) * (labels >= 0)
+        few = min(max(1.0, SPARSE_SHARE * width), width - 1.0)
+        outlying = posterior.beyond(self.threshold)
+        _decide(self._labels, components, confidence, outlying, n_values, few)
+        return components, confidence
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        return self.label_map[self.mixture.clusters].astype(np.int32)
 
     def probabilities(self, block: Any) -> np.ndarray:
         """Return the (n, n_clusters) probabilities, given that each row is in some cluster."""
@@ -200,14 +205,33 @@ class Model:
 
 
 @kernel
+def _decide(
+    labels: np.ndarray,
+    components: np.ndarray,
+    confidence: np.ndarray,
+    outlying: np.ndarray,
+    n_values: np.ndarray,
+    few: float,
+) -> None:
+    """Overwrite each row's component with its label, and its confidence with 0 if it has none."""
+    for i in range(len(components)):
+        components[i] = labels[np.uint32(components[i])]
+    for i in range(len(components)):
+        unsure = (n_values[i] <= np.float32(few)) & (confidence[i] < np.float32(MIN_CONFIDENCE))
+        label = OUTLIER if outlying[i] else UNDECIDED if unsure else components[i]
+        components[i] = label if n_values[i] else UNDECIDED
+        confidence[i] = min(confidence[i], np.float32(1)) * np.float32(components[i] >= 0)
+
+
+@kernel
 def _likeliest_cluster(
     candidates: np.ndarray, responsibilities: np.ndarray, clusters: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the cluster whose candidates have the most responsibility for each row, and that."""
+    """Return a component of the cluster with the most responsibility for each row, and that."""
     n_slots, n = candidates.shape
     best, most = np.empty(n, np.int32), np.zeros(n, np.float32)
     for i in range(n):
-        best[i] = clusters[candidates[0, i]]
+        best[i] = candidates[0, i]
         for slot in range(n_slots):
             if responsibilities[slot, i] > 0.01:
                 cluster, total = clusters[candidates[slot, i]], np.float32(0)
@@ -215,5 +239,5 @@ def _likeliest_cluster(
                     if candidates[other, i] >= 0 and clusters[candidates[other, i]] == cluster:
                         total += responsibilities[other, i]
                 if total > most[i]:
-                    best[i], most[i] = cluster, total
+                    best[i], most[i] = candidates[slot, i], total
     return best, most

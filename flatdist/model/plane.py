@@ -19,12 +19,7 @@ def completed(model: Model, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Return the (n, d) numbers, with gaps at their mean under each row's likeliest component, and
     those components."""
     factors, likeliest = model.mixture.factors, model.mixture.near(rows).likeliest
-    points = factors.centres[likeliest]
-    for c in np.unique(likeliest) if rows.n_columns else ():
-        members = np.flatnonzero(likeliest == c)
-        still = np.zeros((max(1, factors.ranks[c]), len(members)), np.float32)
-        points[members] += rows.conditional(members, factors, c, still)[0]
-    return points, likeliest
+    return factors.centres[likeliest] + rows.offsets(likeliest, factors), likeliest
 
 
 def plane(model: Model, rows: Rows, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -88,7 +88,7 @@ def _per_direction(squares: np.ndarray, shared: np.ndarray) -> None:
 def _keep_least(distances: np.ndarray, first: int, partners: np.ndarray) -> None:
     """Write the columns of the least distances in row i, leaving out column first + i."""
     np.fill_diagonal(distances[:, first:], np.inf)
-    partners[: len(distances)] = least_columns(distances, partners.shape[1], np.inf)
+    partners[: len(distances)] = least_columns(distances, partners.shape[1])
 
 
 @kernel

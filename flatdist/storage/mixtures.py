@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from flatdist.mixture.factors import Factors
 from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.solver import Factors
 
 
 def require(condition: Any) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,14 +11,13 @@ from scipy import optimize, special, stats
 
 from flatdist import Flats
 from flatdist.geometry.flats import generalised
-from flatdist.geometry.select import least_columns
 from flatdist.mixture import em, levels
 from flatdist.mixture.covariance import factorise
-from flatdist.mixture.factors import Factors
 from flatdist.mixture.kmeans import kmeans
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family
+from flatdist.mixture.solver import Factors
 from jobs.synthetic import sample_of, with_gaps
 
 seeds = st.integers(0, 10**6)
@@ -56,18 +56,104 @@ def test_the_density_is_that_of_the_known_columns(seed, d, rank):
     assert_array_equal(posterior.likeliest, scores.argmax(axis=0))
 
 
-@given(seeds, st.integers(1, 3))
-def test_conditional_means_and_covariances(seed, rank):
+#: Columns, rank and the share of gaps. Rows take either route, and cross every width of vector.
+shapes = st.sampled_from([1, 3, 4, 11, 16, 17, 33, 64, 65]), st.sampled_from([0, 2, 16])
+shares_of_gaps = st.sampled_from([0, 0.2, 0.8])
+
+
+def dense(row, mixture, c):
+    """Return the squared distance, the log-determinant, E[x − μ] and its covariance."""
+    own, matrix, step = row == row, mixture.scale_matrices()[c], row - mixture.factors.centres[c]
+    inverse = np.linalg.inv(matrix[np.ix_(own, own)])
+    slopes, distance = matrix[:, own] @ inverse, step[own] @ inverse @ step[own]
+    volume = -np.linalg.slogdet(inverse)[1]
+    return distance, volume, slopes @ step[own], matrix - slopes @ matrix[own]
+
+
+@given(seeds, *shapes, shares_of_gaps)
+def test_both_routes_solve_the_known_columns(seed, d, rank, share):
     rng = np.random.default_rng(seed)
-    mixture, row = random_mixture(rng, 6, rank), rng.standard_normal(6, np.float32)
-    own, row[3:] = np.arange(6) < 3, np.nan
-    rows, units = Rows.of(np.tile(row, (rank, 1))), np.eye(rank, dtype=np.float32)
-    offsets, steps, _ = rows.conditional(np.arange(rank), mixture.factors, 1, units)
-    matrix = mixture.scale_matrices()[1]
-    slopes = matrix[3:, :3] @ np.linalg.inv(matrix[:3, :3])
-    assert_allclose(offsets[0, 3:], slopes @ (row - mixture.factors.centres[1])[own], atol=1e-3)
-    covariance = (steps.T @ steps + np.diag(mixture.factors.noise[1]))[3:, 3:]
-    assert_allclose(covariance, matrix[3:, 3:] - slopes @ matrix[:3, 3:], atol=1e-3)
+    mixture, n = random_mixture(rng, d, rank), rng.integers(1, 40)
+    rows = Rows.of(with_gaps(rng.normal(size=(n, d)), share, seed))
+    candidates = rng.integers(-1, 3, (2, n), dtype="i4").clip([[0], [-1]]).astype("i4")
+    found = mixture.mahalanobis(rows, candidates)
+    offsets = rows.offsets(candidates[0], mixture.factors)
+    assert not found[:, candidates < 0].any()
+    for slot, i in np.argwhere(candidates >= 0):
+        *expected, mean, _ = dense(rows.values[i], mixture, candidates[slot, i])
+        assert_allclose(found[:, slot, i], expected, rtol=1e-3, atol=5e-3)
+        if not slot:
+            assert_allclose(offsets[i], mean, atol=5e-3)
+
+
+@given(seeds, *shapes)
+def test_a_row_gets_the_same_bits_among_any_other_rows(seed, d, rank):
+    rng = np.random.default_rng(seed)
+    mixture = replace(random_mixture(rng, d, rank), reach=20.0)
+    rows = Rows.of(with_gaps(rng.normal(size=(70, d)), rng.random((70, 1)), seed))
+    whole, some = mixture.near(rows), rng.permutation(70)[:5]
+    assert_array_equal(mixture.near(rows[some]).log_density, whole.log_density[some])
+    assert_array_equal(mixture.near(rows[some]).certainty, whole.certainty[some])
+
+
+@pytest.mark.parametrize(("d", "rank", "error"), [(12, 10, 1e-4), (40, 16, 1e-4), (12, 1, 0.03)])
+def test_moments_are_exact_by_the_gaps_and_unbiased_by_the_factors(d, rank, error):
+    rng = np.random.default_rng(0)
+    mixture, values = random_mixture(rng, d, rank, 1), with_gaps(rng.normal(size=(2000, d)), 0.1)
+    values[np.isnan(values).sum(axis=1) > d // 4] = 0
+    rows, (shares, pulls) = Rows.of(values), rng.random((2, 1, 2000), np.float32)
+    sums, products = rows.moments(mixture.everyone(2000), shares, pulls, mixture.factors, True)
+    _, _, means, matrices = map(np.array, zip(*(dense(r, mixture, 0) for r in values), strict=True))
+    known = values == values
+    expected = [pulls @ means, pulls @ means**2, shares @ known, pulls @ known]
+    assert_allclose(sums, expected, rtol=1e-3, atol=0.05)
+    expected = (pulls * means.T) @ means + np.tensordot(shares[0], matrices, 1)
+    expected -= np.diag((shares @ ~known)[0] * mixture.factors.noise[0])
+    assert abs(products[0] - expected).max() < error * expected.max()
+
+
+def naive_costs(mixture, rows):
+    squares = (rows.values[:, None] - mixture.factors.centres) ** 2 / mixture.variances
+    costs = np.nansum((squares + np.log(mixture.variances)) * mixture.number_weights, axis=2)
+    return costs - 2 * mixture.levels.T[rows.codes].sum(axis=1)
+
+
+@given(seeds, shapes[0], st.sampled_from([3, 20]), st.sampled_from([1, 4]), st.booleans())
+def test_the_shortlist_is_that_of_a_sort(seed, d, k, length, limited):
+    rng, reach = np.random.default_rng(seed), 6.0 if limited else 1e9
+    mixture, codes = random_mixture(rng, d, 1, k, 3), rng.integers(3, size=(37, 1), dtype="i4")
+    mixture.column_weights[:d] = rng.integers(3, size=d)
+    rows = Rows(with_gaps(rng.standard_normal((37, d), np.float32), 0.3, seed), codes)
+    found, costs = mixture.shortlist(rows, length, reach), naive_costs(mixture, rows)
+    ordered = np.sort(costs, axis=1).T[:length]
+    kept = ordered < ordered[0] + reach
+    assert_array_equal(found >= 0, kept[kept.any(axis=1)])
+    assert_allclose(np.take_along_axis(costs.T, found, 0)[found >= 0], ordered[kept], atol=2e-3)
+
+
+@given(seeds, st.sampled_from([1, 2, 7, 24]), st.sampled_from([60, 600]), shares_of_gaps)
+def test_the_index_finds_what_trying_every_component_does(seed, d, k, share):
+    rng = np.random.default_rng(seed)
+    mixture = random_mixture(rng, d, 0, k, 3)
+    mixture.factors.centres[:] *= 8 * k ** (1 / d)
+    values = mixture.factors.centres[rng.integers(k, size=90)] + 0.4 * rng.normal(size=(90, d))
+    values[:9, 0] += 1e4  # outliers are in no box, and are tried against all
+    rows = Rows(
+        np.float32(with_gaps(values, share, seed)), rng.integers(4, size=(90, 1), dtype="i4")
+    )
+    found, costs = mixture.shortlist(rows, 4, 10.0, mixture.boxes), naive_costs(mixture, rows).T
+    expected = mixture.shortlist(rows, 4, 10.0)
+    assert mixture.boxes is not None
+    assert_array_equal(found >= 0, expected >= 0)
+    assert_allclose(*(np.take_along_axis(costs, own, 0) for own in (found, expected)), 1e-4, 1e-2)
+
+
+@given(seeds, st.floats(5, 30))
+def test_rows_lie_beyond_a_score_if_theirs_is_higher(seed, score):
+    rng = np.random.default_rng(seed)
+    values = with_gaps(rng.normal(size=(50, 6)) * rng.uniform(0, 60, (50, 1)), 0.3, seed)
+    posterior = random_mixture(rng, 6, 1).e_step(Rows.of(values))
+    assert_array_equal(posterior.beyond(score), posterior.outlier_scores > score)
 
 
 @given(seeds)
@@ -94,7 +180,8 @@ def test_general_flats_agree_with_rows_that_have_gaps(seed):
     mixture.factors.noise[:] = mixture.factors.noise[:, :1]
     rows, flats = Rows.of(values), Rows.of(generalised(Flats.from_incomplete(values).array))
     assert_allclose(mixture.e_step(flats).log_density, mixture.e_step(rows).log_density, atol=1e-3)
-    assert_allclose(mixture.naive_costs(flats), mixture.naive_costs(rows), atol=1e-3)
+    told = rows.n_known > 0
+    assert_array_equal(*(mixture.shortlist(own[told], 2, 3.0) for own in (flats, rows)))
 
 
 @given(seeds)
@@ -141,14 +228,6 @@ def test_a_matrix_from_many_rows_is_factorised_whole(seed, d):
     roots = np.random.default_rng(seed).normal(size=(2 * d, d))
     noise, loadings, _ = factorise((roots.T @ roots)[None], np.array([np.inf]))
     assert_allclose(np.diag(noise[0]) + loadings[0].T @ loadings[0], roots.T @ roots, atol=0.06)
-
-
-@given(seeds, st.sampled_from([3, 100, 700]), st.integers(1, 15), st.sampled_from([0.05, np.inf]))
-def test_the_least_columns_are_those_of_a_sort(seed, n, k, reach):
-    matrix = np.random.default_rng(seed).permutation(5 * n).reshape(5, n).astype("f4") / 64
-    for row, found in zip(matrix, least_columns(matrix, k, reach), strict=True):
-        expected = [j for j in np.argsort(row)[:k] if row[j] < row.min() + reach]
-        assert found.tolist() == expected + [-1] * (k - len(expected))
 
 
 @given(seeds)

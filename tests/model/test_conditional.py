@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from flatdist.mixture.factors import Factors
+from flatdist.mixture.solver import Factors
 from flatdist.model.mending.conditional import Domain, draw_gaps, gap_moments
 
 

@@ -8,9 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatdist.geometry.jit import kernel
-from flatdist.geometry.lanes import substitute
-from flatdist.mixture.factors import TILE, Factors, by_component, solve, solver_of
+from flatdist.geometry.jit import inner_kernel, kernel
+from flatdist.geometry.lanes import invert, packed, substitute
+from flatdist.geometry.simd import LANES, item, load, splat, store
+from flatdist.mixture.solver import (
+    BY_FACTORS,
+    Factors,
+    Solver,
+    batch,
+    complete,
+    is_prepared,
+    new_solver,
+    plan,
+    prepare,
+    solve,
+)
 
 #: A drawn error of the parameters has a slope on every factor, and on this many residuals.
 MAX_SLOPES = 48
@@ -31,21 +43,23 @@ class Domain(NamedTuple):
     runs: np.ndarray
 
 
-@kernel
-def _posterior(
-    values: np.ndarray, rows: np.ndarray, factors: Factors, c: int, spread: bool
-) -> tuple[np.ndarray, ...]:
-    """For m rows, return x − μ, (m, d); f, (m, r); and, if `spread`, L⁻¹, (r, r, m), M = L Lᵀ."""
-    solver = solver_of(factors, c, np.ones(values.shape[1], np.float32))
-    offsets, _, triangles, whitened, _ = solve(values, rows, solver)
-    rank = len(solver.loadings)
-    roots = np.zeros((rank * spread, rank, len(rows)), np.float32)
-    if not rank:
-        return offsets, np.zeros((len(rows), 0), np.float32), roots
-    for a in range(len(roots)):
-        roots[a, a] = 1
-        substitute(triangles, roots[a], True)
-    return offsets, np.ascontiguousarray(substitute(triangles, whitened, True).T), roots
+@inner_kernel
+def _variances(solver: Solver, h: int) -> None:
+    """After `complete`, leave in `pulls` the variance of each gap, in units of its noise."""
+    system, d, rank = solver.system, len(solver.known), solver.state[1]
+    invert(system, rank if h == BY_FACTORS else h)
+    for a in range(h):
+        for t in range(LANES):
+            solver.pulls[solver.gaps[a, t], t] = system[packed(a) + a, t]
+    store(solver.pulls, d * LANES, splat(0.0))
+    for j in range(d * (h == BY_FACTORS)):
+        variance = splat(1.0)
+        for a in range(rank):
+            part = load(system, (packed(a) + a) * LANES) * (solver.upright[j, a] / 2)
+            for b in range(a):
+                part += load(system, (packed(a) + b) * LANES) * solver.upright[j, b]
+            variance += part * (2 * solver.upright[j, a])
+        store(solver.pulls, j * LANES, variance)
 
 
 @kernel
@@ -64,39 +78,35 @@ def gap_moments(
     those of sinh(warps[0, j] x + warps[1, j]), which is in the column's own units.
     """
     d, squares = values.shape[1], len(out) > 1
-    spread = squares or warps[0].any()
-    slots, rows, starts = by_component(candidates, len(factors.ranks))
-    for c in range(len(factors.ranks)):
-        loadings = np.ascontiguousarray(factors.loadings[c, : factors.ranks[c]])
-        centre = factors.centres[c]
-        for start in range(starts[c], starts[c + 1], TILE):
-            tile = rows[start : min(start + TILE, starts[c + 1])]
-            means = np.zeros((len(tile), d), np.float32)
-            variances = np.zeros_like(means)
-            if len(loadings):
-                _, scores, roots = _posterior(values, tile, factors, c, spread)
-                means = np.dot(scores, loadings)
-                for a in range(len(roots)):
-                    variances += np.dot(roots[a].T, loadings) ** 2
-            for t, i in enumerate(tile):
-                share, scale = shares[slots[start + t], i], scales[slots[start + t], i]
-                if not spread:
-                    for j in range(d):
-                        out[0, i, j] += share * (np.float64(centre[j]) + means[t, j])
-                for j in range(d * spread):
-                    if values[i, j] == values[i, j]:
-                        continue
-                    mean = np.float64(centre[j]) + means[t, j]
-                    variance = np.float64(scale * (variances[t, j] + factors.noise[c, j]))
+    spread, ones = squares or warps[0].any(), np.ones(d, np.float32)
+    pairs, solver = plan(values, candidates, factors, ones, d), new_solver(factors)
+    for number in range(len(pairs.batches)):
+        c, first, count, h = batch(pairs, number)
+        if not is_prepared(solver, c, h):
+            prepare(solver, factors, ones, c, h)
+        solve(values, pairs, number, solver)
+        complete(solver, h)
+        if spread:
+            _variances(solver, h)
+        for t in range(count):
+            place, i = pairs.pairs[first + t, 0], pairs.pairs[first + t, 1]
+            share, scale = item(shares, place), item(scales, place)
+            for a in range(d if h == BY_FACTORS else h):
+                j = a if h == BY_FACTORS else solver.gaps[a, t]
+                if j == d or solver.known[j, t]:
+                    continue
+                mean = np.float64(factors.centres[c, j]) + solver.offsets[j, t]
+                if spread:
+                    variance = np.float64(scale * solver.pulls[j, t] * factors.noise[c, j])
                     square = mean * mean + variance
                     if warps[0, j]:
                         mean = min(max(warps[0, j] * mean + warps[1, j], -100.0), 100.0)
                         growth = np.exp(min(variance * warps[0, j] ** 2, MAX_LOG_VARIANCE))
                         square = (np.cosh(2 * mean) * growth**2 - 1) / 2
                         mean = np.sinh(mean) * np.sqrt(growth)
-                    out[0, i, j] += share * mean
                     if squares:
                         out[1, i, j] += share * square
+                out[0, i, j] += share * mean
 
 
 @kernel
@@ -167,45 +177,49 @@ def draw_gaps(
     whitens the known numbers, as under the posterior of a linear regression.
     """
     (counts, deviates), d, out = errors, values.shape[1], values.astype(np.float64)
-    _, rows, starts = by_component(chosen.reshape(1, -1), len(factors.ranks))
-    for c in range(len(factors.ranks)):
+    ones, solver = np.ones(d, np.float32), new_solver(factors)
+    pairs = plan(values, chosen.reshape(1, -1), factors, ones, BY_FACTORS)
+    means, variances = np.empty(d), np.empty(d)
+    for number in range(len(pairs.batches)):
+        c, start, count, h = batch(pairs, number)
+        if not is_prepared(solver, c, h):
+            prepare(solver, factors, ones, c, h)
+        solve(values, pairs, number, solver)
         rank, centre, noise = factors.ranks[c], factors.centres[c], factors.noise[c]
+        substitute(solver.system, rank, solver.solution)
+        invert(solver.system, rank)
         weights = np.ascontiguousarray(factors.loadings[c, :rank].T).astype(np.float64)
         white, covariance = np.ones(1 + rank + min(d, MAX_SLOPES)), np.empty((rank, rank))
-        means, variances = np.empty(d), np.empty(d)
-        for start in range(starts[c], starts[c + 1], TILE):
-            tile = rows[start : min(start + TILE, starts[c + 1])]
-            offsets, scores, roots = _posterior(values, tile, factors, c, True)
-            for t, i in enumerate(tile):
-                score, row = scores[t].astype(np.float64), out[i]
+        score = np.empty(rank)
+        for t in range(count):
+            i = pairs.pairs[start + t, 1]
+            row = out[i]
+            for a in range(rank):
+                white[1 + a] = score[a] = solver.solution[a, t]
+                for b in range(a + 1):
+                    covariance[a, b] = covariance[b, a] = solver.system[packed(a) + b, t]
+            for j in range(min(d, MAX_SLOPES)):
+                residual = row[j] - centre[j]
                 for a in range(rank):
-                    white[1 + a] = score[a]
-                    for b in range(rank):
-                        covariance[a, b] = 0
-                        for e in range(max(a, b), rank):
-                            covariance[a, b] += np.float64(roots[e, a, t]) * roots[e, b, t]
-                for j in range(min(d, MAX_SLOPES)):
-                    residual = np.float64(offsets[t, j])
-                    for a in range(rank):
-                        residual -= weights[j, a] * score[a]
-                    white[1 + rank + j] = residual / np.sqrt(noise[j]) if row[j] == row[j] else 0
-                for place, first in enumerate(domain.order):
-                    if row[first] == row[first]:
-                        continue
-                    run = domain.order[place : place + domain.runs[place]]
-                    for j in run:
-                        mean, variance = _moments(weights[j], score, covariance)
-                        variance = (variance + noise[j]) * scales[i]
-                        at = (c * d + j) * (len(white) + 1) % (len(deviates) - len(white))
-                        shift = 0.0
-                        for k in range(len(white)):
-                            shift += deviates[at + 1 + k] * white[k]
-                        means[j] = centre[j] + mean + shift * np.sqrt(variance / counts[c, j])
-                        variances[j] = variance * np.exp(deviates[at] * np.sqrt(2 / counts[c, j]))
-                    _draw_run(run, means, variances, domain, rng, row)
-                    for j in run:
-                        surprise = row[j] - centre[j] - _moments(weights[j], score, covariance)[0]
-                        _observe(surprise, weights[j], noise[j], score, covariance)
+                    residual -= weights[j, a] * score[a]
+                white[1 + rank + j] = residual / np.sqrt(noise[j]) if row[j] == row[j] else 0
+            for place, first in enumerate(domain.order):
+                if row[first] == row[first]:
+                    continue
+                run = domain.order[place : place + domain.runs[place]]
+                for j in run:
+                    mean, variance = _moments(weights[j], score, covariance)
+                    variance = (variance + noise[j]) * scales[i]
+                    at = (c * d + j) * (len(white) + 1) % (len(deviates) - len(white))
+                    shift = 0.0
+                    for k in range(len(white)):
+                        shift += deviates[at + 1 + k] * white[k]
+                    means[j] = centre[j] + mean + shift * np.sqrt(variance / counts[c, j])
+                    variances[j] = variance * np.exp(deviates[at] * np.sqrt(2 / counts[c, j]))
+                _draw_run(run, means, variances, domain, rng, row)
+                for j in run:
+                    surprise = row[j] - centre[j] - _moments(weights[j], score, covariance)[0]
+                    _observe(surprise, weights[j], noise[j], score, covariance)
     return out
 
 

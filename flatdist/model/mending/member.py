@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 
 from flatdist.columns.encoding import Encoding
 from flatdist.columns.schema import Kind, Schema
-from flatdist.mixture.mixture import Mixture, Posterior
+from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.posterior import Posterior
 from flatdist.mixture.rows import Rows
 from flatdist.model.mending.conditional import MAX_SLOPES, Domain, draw_gaps, gap_moments
 from flatdist.model.mending.support import Support

@@ -15,10 +15,10 @@ from flatdist.columns.encoding import Encoding, least_variances
 from flatdist.columns.schema import Kind, Schema
 from flatdist.mixture import em
 from flatdist.mixture.covariance import diagonals, factorise
-from flatdist.mixture.factors import Factors
 from flatdist.mixture.kmeans import kmeans
 from flatdist.mixture.levels import Levels, fit_levels
 from flatdist.mixture.sample import Family, Sample
+from flatdist.mixture.solver import Factors
 from flatdist.model.mending.member import CUTOFF, Member
 
 #: The most numbers, indicators included, and the most levels of a category that gets indicators.
