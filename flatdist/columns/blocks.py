@@ -10,7 +10,11 @@ import pandas as pd
 
 def take_rows(block: Any, rows: np.ndarray | slice) -> Any:
     """Select rows of an array or a DataFrame by position."""
-    return block.iloc[rows] if isinstance(block, pd.DataFrame) else block[rows]
+    if isinstance(block, pd.DataFrame):
+        return block.iloc[rows]
+    numbers = isinstance(rows, np.ndarray) and rows.dtype != bool and isinstance(block, np.ndarray)
+    # `take` is several times as fast as indexing, but would first copy a strided array.
+    return block.take(rows, axis=0) if numbers and block.flags.c_contiguous else block[rows]
 
 
 def join_rows(*blocks: Any) -> Any:

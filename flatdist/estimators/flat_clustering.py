@@ -17,8 +17,8 @@ from flatdist.columns.codes import MissingCodes
 from flatdist.errors import FlatdistError
 from flatdist.estimators.fitted import RowEstimator, labels, seed_of
 from flatdist.estimators.inputs import is_lazy, unwrap
+from flatdist.execution.assign import labels_and_confidence
 from flatdist.execution.mending import fit_mender
-from flatdist.execution.scheduler import locally
 from flatdist.execution.table import Table
 from flatdist.model.drift import drift_warning
 from flatdist.model.mend import Mend
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from zarr.abc.store import Store
 
     from flatdist.estimators.types import ByRow, TableLike
-    from flatdist.execution.coordinator import Run
+from flatdist.execution.coordinator import Run
 
 
 class FlatClustering(ClusterMixin, RowEstimator):
@@ -155,12 +155,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         run = self._cluster(X, sample_weight, settings, self.store, self.previous)
         self._summary: pd.DataFrame | None = None
         self._evidence: pd.DataFrame | None = None
-        with locally():
-            predictions = run.predictions.to_array(np.float32, (2,))
-        self.labels_, self.confidence_ = (
-            predictions[:, 0].astype(np.int64),
-            predictions[:, 1].copy(),
-        )
+        self.labels_, self.confidence_ = labels_and_confidence(run.predictions)
         self._run: Run | None = replace(
             run, predictions=Table((), ())
         )  # which would hold the store

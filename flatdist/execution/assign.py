@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from flatdist.errors import BadCell
-from flatdist.execution.scheduler import compute_watched
+from flatdist.execution.scheduler import compute, compute_watched, locally
 from flatdist.execution.table import Table, constant, reduce, task
 from flatdist.execution.workspace import Progress
-from flatdist.model.model import OUTLIER, UNDECIDED, Model
-from flatdist.model.tally import Tally, merge_tallies, quotas_for
+from flatdist.model.model import Model, renamed
+from flatdist.model.tally import Quotas, Tally, merge_tallies
 from flatdist.storage.records import Records
 
 
@@ -22,12 +23,31 @@ class Pass:
 
     def predictions(self, table: Table, label_map: np.ndarray) -> Table:
         """Read back (n, 2) blocks of label and confidence, with the clusters renamed."""
-        labels = constant(np.array([UNDECIDED, OUTLIER, *label_map], np.float32))
+        labels = constant(label_map)
         blocks = (
             task("read-labels", _renamed, self.records, f"block-{b}", labels)
             for b in range(len(table.blocks))
         )
         return replace(table, blocks=tuple(blocks))
+
+
+def labels_and_confidence(predictions: Table) -> tuple[Any, Any]:
+    """Return the two columns as int64 and float32, in Dask arrays if the rows are lazy."""
+    if predictions.lazy:
+        both = predictions.to_array(np.float32, (2,))
+        return both[:, 0].astype(np.int64), both[:, 1]
+    labels, confidence = (np.empty(predictions.n_rows, own) for own in (np.int64, np.float32))
+    spans = (slice(*ends) for ends in pairwise(predictions.starts))
+    with locally():
+        compute(
+            task("copy-labels", _copy, block, labels[span], confidence[span])
+            for block, span in zip(predictions.blocks, spans, strict=True)
+        )
+    return labels, confidence
+
+
+def _copy(block: np.ndarray, labels: np.ndarray, confidence: np.ndarray) -> None:
+    labels[:], confidence[:] = block.T
 
 
 def assign(
@@ -39,7 +59,7 @@ def assign(
     progress: Progress,
 ) -> Pass:
     """Label all rows, and keep a sample of each cluster and of up to `most` outliers."""
-    quotas = quotas_for(model, most)
+    quotas = Quotas.of(model, most, weights is not None)
     shared = constant((replace(model, label_map=np.arange(len(model.label_map))), quotas))
     own = [None] * len(table.blocks) if weights is None else weights.blocks
     tallies = [
@@ -55,7 +75,7 @@ def assign(
     return Pass(tally, records)
 
 
-def _merge(quotas: np.ndarray, *tallies: Any) -> Tally | BadCell:
+def _merge(quotas: Quotas, *tallies: Any) -> Tally | BadCell:
     bad = next((tally for tally in tallies if isinstance(tally, BadCell)), None)
     return bad or merge_tallies(quotas, *tallies)
 
@@ -64,7 +84,7 @@ def _assign_block(
     block: Any,
     weights: np.ndarray | None,
     first_row: int,
-    shared: tuple[Model, np.ndarray],
+    shared: tuple[Model, Quotas],
     records: Records,
     name: str,
 ) -> Tally | BadCell:
@@ -78,6 +98,4 @@ def _assign_block(
 
 
 def _renamed(records: Records, name: str, labels: np.ndarray) -> np.ndarray:
-    old, confidence = records.require(name)
-    new = labels.take(old.astype(np.intp) - UNDECIDED)
-    return np.array([new, confidence * (new >= 0)]).T
+    return renamed(records.require(name), labels).T

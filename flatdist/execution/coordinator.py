@@ -1,7 +1,7 @@
 """The paper's Algorithm 2: find clusters in a sample, peel them off, and recurse on the rest."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,8 +13,10 @@ from flatdist.columns.schema import Schema
 from flatdist.execution import segments
 from flatdist.execution.assign import Pass, assign
 from flatdist.execution.evidence import Evidence
-from flatdist.execution.rounds import Found, Rounds, polished
+from flatdist.execution.polishing import GROUP, polished, polished_in_groups
+from flatdist.execution.rounds import Enlarge, Found, Rounds
 from flatdist.execution.scheduler import computing
+from flatdist.execution.spread import Spread
 from flatdist.execution.table import Table
 from flatdist.execution.workspace import Progress, holding, open_records, quiet
 from flatdist.hierarchy import cells, count
@@ -28,7 +30,7 @@ from flatdist.model.settings import Settings
 from flatdist.model.tally import Tally
 from flatdist.storage import migrations
 from flatdist.storage.model_file import pack_model, unpack_model
-from flatdist.storage.records import Records
+from flatdist.storage.records import Form, Records
 
 #: A cluster with more than this share of the rows crowds the others out of a sample.
 MAJOR = 2 / 3
@@ -130,22 +132,18 @@ class _Fitting:
     records: Records
     rounds: Rounds
     saved: Model | None
-    #: The largest pool so far.
-    grown: Pool = field(init=False)
+    #: The largest sample so far, if the search outgrew the pool.
+    grown: Spread | None = None
 
     def run(self) -> tuple[Model, Pass]:
         if (stored := migrations.finished_pass(self.records)) is not None:
             return self._from_format_1(stored)
-        first, labelled = self._pass(1, self._search)
-        packed = (self.records / "pass-2").checkpoint(
-            "model", self._complete, first, labelled.tally
-        )
-        return self._pass(2, lambda: unpack_model(packed)) if packed.size else (first, labelled)
-
-    def _pass(self, number: int, fit: Callable[[], Model]) -> tuple[Model, Pass]:
-        records = self.records / f"pass-{number}"
-        model = unpack_model(records.checkpoint("model", lambda: pack_model(fit())))
-        return model, self._assign(model, records)
+        first, second = self.records / "pass-1", self.records / "pass-2"
+        model = first.checkpoint_as(Form(pack_model, unpack_model), "model", self._search)
+        labelled = self._assign(model, first)
+        if (packed := second.checkpoint("model", self._complete, model, labelled.tally)).size:
+            labelled = self._assign(model := unpack_model(packed), second)
+        return model, labelled
 
     def _assign(self, model: Model, records: Records) -> Pass:
         most = pool_size((len(model.schema.columns),), self.pool.settings)
@@ -166,26 +164,25 @@ class _Fitting:
         model = self.pool.model_of_labels(block, labels[numbers], max(1, labels.max() + 1))
         return model, self._assign(model, records)
 
-    def _enlarge(self, size: int) -> Pool:
-        if size > len(self.grown):
-            block, weights, _ = self.rows.sample(size)
-            self.grown = self.pool.refilled(block, weights, self.rows.table.n_rows)
-        return self.grown
+    def _enlarge(self, size: int) -> Spread:
+        most = max(self.pool.max_size, len(self.pool))
+        spread = Spread.drawn(self.pool, self.rows.table, self.rows.weights, min(size, most))
+        if self.grown is None or spread.n_rows > self.grown.n_rows:
+            self.grown = spread
+        return spread
 
     @cached_property
     def _found(self) -> Found:
-        self.grown = self.pool
         return self.rounds.find(self.pool, self._enlarge)
 
     def _search(self) -> Model:
         """Find separated clusters, or else overlapping ones, and fit them to all of the pool."""
-        found, pool = self._found, self.grown
+        found, pool = self._found, self.pool
         if found.mixture is None:
             return pool.model_of_nothing()
         if pool.settings.n_clusters is None and (fit := segments.overlapping(found)) is not None:
             return self._model_of(fit, "overlapping")
-        mixture = pool.large_enough(self._peel(found.mixture, pool))
-        mixture = polished(mixture, pool, found.family(pool, len(mixture)))
+        mixture = self._polished(pool.large_enough(self._peel(found.mixture, pool, self._enlarge)))
         if found.cell is None and pool.settings.radius is None:  # EM starves what cells found twice
             return pool.model(cells.pruned(mixture), "separated")
         if segments.may_overlap(found, mixture, pool) and (
@@ -194,23 +191,34 @@ class _Fitting:
             return pool.model(finer, "overlapping")
         return pool.model(without_scattered(mixture), "separated")
 
+    def _polished(self, mixture: Mixture) -> Mixture:
+        pool, k = self.pool, len(mixture)
+        if (self._found.cell is not None and k <= 2 * GROUP) or (self.grown is None and k <= GROUP):
+            return polished(mixture, pool, self._found.family(pool, k))
+        spread = self.grown or Spread.of(pool.sample)
+        return polished_in_groups(mixture, spread, pool.family(k, spread.n_rows))
+
     def _model_of(self, fit: Fit, structure: str) -> Model:
         assert self._found.cell is not None
-        mixture = self.grown.large_enough(self._found.cell.lift(fit.mixture))
-        mixture = polished(mixture, self.grown, fit.family)
-        return self.grown.model(
+        mixture = self.pool.large_enough(self._found.cell.lift(fit.mixture))
+        mixture = polished(mixture, self.pool, fit.family)
+        return self.pool.model(
             mixture if structure == "given" else without_scattered(mixture), structure
         )
 
-    def _peel(self, found: Mixture, pool: Pool) -> Mixture:
+    def _peel(self, found: Mixture, pool: Pool, enlarge: Enlarge) -> Mixture:
         """Take out a cluster that holds most of the rows, and search the rest afresh."""
         major = int(found.cluster_sizes.argmax())
         if found.n_clusters < 2 or found.cluster_sizes[major] < MAJOR * pool.population:
             return found
         rest = pool.without(found, major) if len(pool) > pool.first_size else pool[:0]
-        if len(rest) < 2 or (others := self.rounds.find(rest).mixture) is None:
+
+        def more(size: int) -> Spread:
+            return enlarge(size * len(pool) // len(rest)).without(found, major)
+
+        if len(rest) < 2 or (others := self.rounds.find(rest, more).mixture) is None:
             return found
-        return Mixture.join(found.of_cluster(major), self._peel(others, rest))
+        return Mixture.join(found.of_cluster(major), self._peel(others, rest, more))
 
     def _complete(self, model: Model, tally: Tally) -> np.ndarray:
         """Add the rare clusters, and meet a given number. Return the packed model, if it changed.

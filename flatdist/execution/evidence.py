@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from zarr.storage import MemoryStore
 
 from flatdist.execution.rounds import FLATS_PER_CLUSTER, Rounds
 from flatdist.execution.scheduler import compute, computing, locally
@@ -18,10 +17,11 @@ from flatdist.execution.workspace import quiet
 from flatdist.hierarchy import evidence
 from flatdist.hierarchy.agglomerate import Hierarchy
 from flatdist.hierarchy.cell import Cell
+from flatdist.hierarchy.cells import MAX_CELL_ROWS
 from flatdist.model.model import Model
 from flatdist.model.pool import Pool
 from flatdist.model.tally import Kept
-from flatdist.storage.records import Records
+from flatdist.storage.records import Scratch
 
 MEASURES = ["stability", "separation", "held_out_log_likelihood", "bic", "smallest_share"]
 #: Clusters past the largest this many are not judged by resamples, nor compared with other counts.
@@ -47,10 +47,10 @@ class Evidence:
         size = (
             MAX_JUDGED * FLATS_PER_CLUSTER * 3 // 2
             if k > MAX_JUDGED
-            else max(pool.first_size, k * FLATS_PER_CLUSTER)
+            else max(min(pool.first_size, MAX_CELL_ROWS), k * FLATS_PER_CLUSTER)
         )
         pool = pool.holding(pool.draw(size))
-        return pool, *at_every_scale(pool.sample, pool.settings.stage, Records(MemoryStore()))
+        return pool, *at_every_scale(pool.sample, pool.settings.stage, Scratch())
 
     @cached_property
     def stability(self) -> np.ndarray:
@@ -111,5 +111,5 @@ class Evidence:
 
 
 def _at_radius(pool: Pool) -> np.ndarray:
-    mixture = Rounds(Records(MemoryStore()), quiet).find(pool).mixture
+    mixture = Rounds(Scratch(), quiet).find(pool).mixture
     return np.full(len(pool), -1) if mixture is None else pool.labels(mixture)

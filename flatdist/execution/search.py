@@ -15,6 +15,7 @@ from flatdist.execution.density import cluster_by_density
 from flatdist.execution.scheduler import compute_watched
 from flatdist.execution.table import Table, constant, task
 from flatdist.execution.workspace import Progress
+from flatdist.hierarchy import cells
 from flatdist.hierarchy.agglomerate import Hierarchy, agglomerate
 from flatdist.hierarchy.cell import Cell
 from flatdist.mixture import em
@@ -35,8 +36,6 @@ def at_every_scale(
     stage: str,
     records: Records,
     report: Callable[[int, int], None] = lambda done, total: None,
-    min_leaf: int | None = None,
-    rough: bool = False,
 ) -> tuple[Cell, Hierarchy]:
     """Pair each flat with its nearest partners. `report` is told the midpoints found, of τ."""
     n, step = len(sample), SLOT_FLATS if sample.rows.spherical else SLOT_ROWS
@@ -49,29 +48,46 @@ def at_every_scale(
     ]
     points = task("join", join_rows, *completed)
     near = [task("neighbours", partners.nearest_points, points, s.start, s.stop) for s in spans]
-    found = task(
-        "agglomerate",
-        _agglomerate,
-        bare,
-        points,
-        task("join", join_rows, *near),
-        stage,
-        min_leaf,
-        rough,
-    )
+    found = task("agglomerate", _agglomerate, bare, points, task("join", join_rows, *near), stage)
     tau = n * partners.count_partners(n)
     return compute_watched(found, completed, lambda done, total: report(tau * done // total, tau))
 
 
+def in_one_task(sample: Sample, stage: str, rough: bool) -> Mixture:
+    """Do the same for one of many cells. Its midpoints, which take less time to find than to
+    store, stay in memory."""
+    bare, everyone = Cell.of(sample), range(len(sample))
+    points = _complete(slots.with_partners(bare.flats, everyone), bare.flats, everyone)
+    graph = partners.nearest_points(points, 0, len(points))
+    cell, hierarchy = _agglomerate(bare, points, graph, stage, stages.MIN_LEAF, rough)
+    mixture = hierarchy.mixture
+    labels = hierarchy.leaves if rough else mixture.near(cell.sample.rows).likeliest
+    if cell.reduction is not None:  # a few principal components place many centres badly
+        present, labels = np.unique(labels, return_inverse=True)
+        refitted = em.start_unsearched(sample, labels, Family.INDEPENDENT)
+        mixture = refitted.grouped(mixture.clusters[present])
+    mixture = cells.candid(mixture, sample.rows, labels)
+    return cells.without_wide(mixture) if rough else mixture
+
+
 def _complete_slot(records: Records, name: str, flats: np.ndarray, some: range) -> np.ndarray:
-    """Store some flats' midpoints, and return the point on each flat that they suggest."""
-    slot = slots.Slot.of(records.checkpoint(name, slots.with_partners, flats, some))
-    positions = partners.mean_midpoints(slot.pairs - some.start, slot.points, len(some))
-    return partners.complete(flats[some.start : some.stop], positions)
+    return _complete(records.checkpoint(name, slots.with_partners, flats, some), flats, some)
+
+
+def _complete(slot: np.ndarray, flats: np.ndarray, some: range) -> np.ndarray:
+    """Return the point on each of some flats that its midpoints suggest."""
+    pairs, rows = slots.Slot.of(slot).pairs - some.start, slot.astype(np.float32, copy=False)
+    means = slots.Slot.of(partners.mean_midpoints(pairs, rows, len(some)))
+    return partners.complete(flats[some.start : some.stop], means.points)
 
 
 def _agglomerate(
-    bare: Cell, points: np.ndarray, graph: np.ndarray, stage: str, min_leaf: int | None, rough: bool
+    bare: Cell,
+    points: np.ndarray,
+    graph: np.ndarray,
+    stage: str,
+    min_leaf: int | None = None,
+    rough: bool = False,
 ) -> tuple[Cell, Hierarchy]:
     cell = replace(bare, points=points, graph=graph)
     return cell, agglomerate(

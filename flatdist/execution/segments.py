@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from flatdist.execution.rounds import Found, polished
+from flatdist.execution.polishing import polished
+from flatdist.execution.rounds import Found
 from flatdist.execution.scheduler import compute
 from flatdist.execution.table import constant, task
 from flatdist.hierarchy import evidence, normals, overlap, segments

@@ -108,13 +108,14 @@ class Table:
         return replace(self, blocks=tuple(task(name, function, b, *shared) for b in self.blocks))
 
     def batched(
-        self, name: str, combine: Callable[..., Any], parts: list[Delayed]
+        self, name: str, combine: Callable[..., Any], parts: list[Delayed], times: int = 1
     ) -> list[Delayed]:
         """Fold the tasks of many stored blocks into one, which works through them in turn.
 
-        A scheduler spends about a millisecond on a task, which would bound a large cluster.
+        A scheduler spends about a millisecond on a task, which would bound a large cluster. So
+        many `times` as many parts run together.
         """
-        size = len(parts) // (BATCHES_PER_THREAD * n_threads())
+        size = times * len(parts) // (BATCHES_PER_THREAD * n_threads())
         if size < 2 or not self.stored or client() is None:
             return parts
         groups = (parts[start : start + size] for start in range(0, len(parts), size))
@@ -126,15 +127,28 @@ class Table:
         Returns their ascending numbers, and a delayed (the rows, a checksum of every cell). Unless
         `checked`, the checksum is 0, and only blocks with a chosen row are read.
         """
-        rng, starts = np.random.default_rng(seed), self.starts
-        rows = np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False))
+        rows = self._choose(size, seed)
+        return rows, self._fetch(rows, checked)
+
+    def draw_blocks(self, size: int, seed: int, step: int) -> list[Delayed]:
+        """Return such rows in blocks of `step`."""
+        rows = self._choose(size, seed)
+        groups = np.split(rows, range(step, len(rows), step))
+        return [task("join", getitem, self._fetch(own, False, len(groups)), 0) for own in groups]
+
+    def _choose(self, size: int, seed: int) -> np.ndarray:
+        rng = np.random.default_rng(seed)
+        return np.sort(rng.choice(self.n_rows, min(size, self.n_rows), replace=False))
+
+    def _fetch(self, rows: np.ndarray, checked: bool, times: int = 1) -> Delayed:
+        starts = self.starts
         shares = np.split(rows, np.searchsorted(rows, starts[1:-1]))
         parts = [
             task("sample", _sample, block, own - start, int(start) if checked else None)
             for block, start, own in zip(self.blocks, starts, shares, strict=False)
             if checked or own.size or not rows.size
         ]
-        return rows, reduce("join", _join_samples, self.batched("sample", _join_samples, parts))
+        return reduce("join", _join_samples, self.batched("sample", _join_samples, parts, times))
 
     def sample(self, size: int, seed: int, checked: bool = False) -> tuple[np.ndarray, Any, int]:
         """Fetch what `draw` chooses: (the numbers, the rows, the checksum)."""

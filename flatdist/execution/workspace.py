@@ -6,13 +6,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
-from zarr.storage import MemoryStore
-
 import flatdist
 from flatdist.errors import BadCell, FlatdistError
 from flatdist.execution.scheduler import client, compute, first_worker, shares_memory
 from flatdist.execution.table import task
-from flatdist.storage.records import Records, open_store
+from flatdist.storage.records import Records, Scratch, open_store
 from flatdist.storage.run_store import bind, check, owning, release
 
 #: Told (stage, done, total) as the work goes on.
@@ -28,7 +26,7 @@ def open_records(store: Any) -> Records:
     if store is not None:
         records = Records(open_store(store))
     elif shares_memory():
-        records = Records(MemoryStore())
+        records = Scratch()
     else:
         folder = TemporaryDirectory(prefix="flatdist-", ignore_cleanup_errors=True)
         records = Records(open_store(folder.name), keeper=folder)

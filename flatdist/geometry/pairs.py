@@ -67,13 +67,14 @@ def _meet_along_axes(
     a: np.ndarray, b: np.ndarray, pairs: np.ndarray, points: np.ndarray, distances: np.ndarray
 ) -> None:
     """Average the columns that both rows know, and copy those that one of them knows."""
+    half, zero = points.dtype.type(0.5), points.dtype.type(0)
     for p in range(len(pairs)):
-        left, right, point, total = a[pairs[p, 0]], b[pairs[p, 1]], points[p], 0.0
-        for c in range(len(point)):
-            x = left[c] if left[c] == left[c] else right[c]
-            y = right[c] if right[c] == right[c] else left[c]
-            point[c] = x + (y - x) / 2
-            total += (x - y) ** 2 if x == x else 0.0
+        first, second, total = np.uint64(pairs[p, 0]), np.uint64(pairs[p, 1]), zero
+        for c in range(points.shape[1]):
+            left, right = a[first, c], b[second, c]
+            step = right - left if right - left == right - left else zero
+            points[p, c] = (left if left == left else right) + half * step
+            total += step * step
         distances[p] = np.sqrt(total)
 
 

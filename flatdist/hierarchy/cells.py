@@ -5,60 +5,163 @@ are then peeled off. Later cells each hold the rows of some of the other compone
 cluster is searched whole.
 """
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
+from flatdist.columns.encoding import UNITS
+from flatdist.density.stages import MIN_LEAF
 from flatdist.density.union_find import flatten, union_all
+from flatdist.geometry.jit import kernel
 from flatdist.hierarchy.tree import Tree
 from flatdist.mixture import em
-from flatdist.mixture.covariance import SCATTERED
 from flatdist.mixture.kmeans import kmeans
-from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.mixture import BOX, Mixture
+from flatdist.mixture.posterior import normal_deviates
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family, Sample
-from flatdist.pairs.partners import per_shared_column
+from flatdist.mixture.shortlist import Index
 
 #: Rows in a cell of a large sample, and in the first round. All their pairs are compared.
 CELL_ROWS = 2000
+
+#: The first cells are smaller, since they only have to hold a piece of each cluster.
+FIRST_CELL_ROWS = 1000
 #: A sample of up to this many rows is one cell.
 MAX_CELL_ROWS = 8192
-#: Rows that are probed for clusters which a mixture hides, and the share that must have twins, if
-#: those are crisp and if they are not.
-PROBES, MIN_TWINS, MIN_BLURRED_TWINS = 96, 0.12, 0.3
-#: Twins are crisp if they grow by no more than this factor when the squared radius grows by half.
-CRISP = 1.3
 #: Components closer than this many standard deviations are pieces of one cluster, and a cluster
 #: with no other within `FAR` needs no separation test.
 SAME, FAR = 3.5, 6.5
-#: A cluster is small below this share of the rows.
-SMALL = 0.05
+#: A component is wide with this many times the variance of the tightest tenth, and this share
+#: of the whole mixture's.
+WIDE, WIDE_SHARE = 4.0, 0.1
+#: The variance of a standardised number of which nothing is known.
+PRIOR_VARIANCE = UNITS**2 / 12
+#: A component fits a row within this many normal deviates.
+FITTING = 2.0
+#: A component with fewer rows is dropped.
+LEAST_ROWS = 3
+
+
+class Labelled(NamedTuple):
+    """A block of a sample, a label for each row, and the rows of each label."""
+
+    sample: Sample
+    labels: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, sample: Sample, mixture: Mixture, index: Index | None = None) -> Labelled:
+        """Label rows by their nearest components."""
+        labels = mixture.shortlist(sample.rows, 1, index=index)[0]
+        return cls(sample, labels, np.bincount(labels, minlength=len(mixture)))
+
+    def where_fitting(self, mixture: Mixture, index: Index) -> Labelled:
+        """Label rows by K components. A stray, which fits none, gets its present label plus K.
+
+        Of several that fit a row the largest takes it, so that copies and fringes starve.
+        """
+        rows = self.sample.rows
+        found = mixture.holding(rows, index, 3, BOX**2)
+        labels, shared = found[0], np.flatnonzero((found[1:] >= 0).any(axis=0))
+        found, rows = np.ascontiguousarray(found[:, shared]), rows[shared]
+        distances = mixture.independent.mahalanobis(rows, found)[0]
+        fits = (found >= 0) & (normal_deviates(distances, rows.n_known) < FITTING)
+        labels[shared] = np.take_along_axis(
+            found, (fits * mixture.sizes[found]).argmax(axis=0)[None], 0
+        )[0]
+        labels = np.where(labels < 0, self.labels + len(mixture), labels)
+        counts = np.bincount(labels, minlength=len(mixture) + len(self.counts))
+        return Labelled(self.sample, labels, counts)
+
+
+class Sharing(NamedTuple):
+    """By component: the cell that its rows go to, or −1, and the share of them that does."""
+
+    cells: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def by_pivots(cls, counts: np.ndarray) -> Sharing:
+        """Give each pivot a cell, those of the most usual size first. Rows beyond a cell's worth
+        wait for a later sweep."""
+        odd = np.where(counts < MIN_LEAF, np.inf, abs(counts - np.median(counts)))
+        cells = np.where(counts < MIN_LEAF, -1, np.argsort(np.argsort(odd, kind="stable")))
+        return cls(cells, np.minimum(1, 1.5 * FIRST_CELL_ROWS / np.maximum(counts, 1)))
+
+    @property
+    def n_cells(self) -> int:
+        return int(self.cells.max(initial=-1)) + 1
+
+    def n_rows(self, counts: np.ndarray) -> int:
+        """Count the rows in all cells, given each component's."""
+        return round(counts @ (self.shares * (self.cells >= 0)))
+
+    def first(self, n_cells: int) -> Sharing:
+        return self._replace(cells=np.where(self.cells < n_cells, self.cells, -1))
+
+    def gather(self, numbers: range, blocks: Sequence[Labelled]) -> list[Sample]:
+        """Return the rows of some cells."""
+        shares = self.shares * ((numbers.start <= self.cells) & (self.cells < numbers.stop))
+        chosen = [(block, _thinned(block.labels, shares)) for block in blocks]
+        cells = np.concatenate([self.cells[block.labels[rows]] for block, rows in chosen])
+        joined = Sample.join(*(block.sample[rows] for block, rows in chosen))
+        return [joined[np.flatnonzero(cells == number)] for number in numbers]
+
+
+@kernel
+def _thinned(labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return each label's share of its rows, evenly spaced."""
+    rows, owed, n_rows = np.empty(len(labels), np.int64), np.full(len(shares), 0.5), 0
+    for i, label in enumerate(labels):
+        if shares[label]:
+            owed[label] += shares[label]
+            if owed[label] >= 1:
+                rows[n_rows], n_rows = i, n_rows + 1
+                owed[label] -= 1
+    return rows[:n_rows]
 
 
 def pivots(some: Sample, n_rows: int) -> Mixture:
     """Return a component for each of the first cells of `n_rows` rows, given some of them."""
-    points = np.nan_to_num(some.flats())
-    labels = kmeans(points, -(-n_rows // CELL_ROWS), np.random.default_rng(0))
+    k = -(-n_rows // FIRST_CELL_ROWS)
+    some = some[: max(CELL_ROWS, 12 * k)]
+    labels = kmeans(np.nan_to_num(some.flats()), k, np.random.default_rng(0))
     return em.start_unsearched(some, labels, Family.INDEPENDENT)
 
 
-def as_one(sample: Sample) -> Mixture:
-    """Return one component for all of the rows."""
-    return em.start_unsearched(sample, np.zeros(len(sample), int), Family.INDEPENDENT)
+def candid(mixture: Mixture, rows: Rows, labels: np.ndarray) -> Mixture:
+    """Widen components by what their rows leave open about their centres.
+
+    A piece of a cluster whose rows all lack one column has only a guess there, by which it would
+    seem to be a cluster of its own.
+    """
+    n_known = _count_known(labels, rows.values, len(mixture))
+    doubts = 1 / (n_known / mixture.variances + 1 / PRIOR_VARIANCE)
+    return replace(mixture, factors=mixture.factors._replace(noise=mixture.factors.noise + doubts))
 
 
-def nearest(rows: Rows, mixture: Mixture) -> np.ndarray:
-    """Return each row's component, by the naive cost alone."""
-    return mixture.shortlist(rows, 1, index=mixture.boxes)[0]
+@kernel
+def _count_known(labels: np.ndarray, values: np.ndarray, k: int) -> np.ndarray:
+    counts = np.zeros((k, values.shape[1]), np.float32)
+    for i, label in enumerate(labels):
+        for j in range(values.shape[1]):
+            counts[label, j] += values[i, j] == values[i, j]
+    return counts
 
 
-def first_cells(labels: np.ndarray) -> list[np.ndarray]:
-    """Return the rows nearest each pivot. Rows beyond a cell's worth wait for a later sweep."""
-    return split_by_label(labels, 3 * CELL_ROWS // 2)
+def without_wide(mixture: Mixture) -> Mixture:
+    return mixture[np.flatnonzero(_tight(mixture))]
 
 
-def split_by_label(labels: np.ndarray, most: int) -> list[np.ndarray]:
-    """Return the first `most` rows of each label that occurs."""
-    order = np.argsort(labels, kind="stable")
-    return [rows[:most] for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)]
+def _tight(mixture: Mixture) -> np.ndarray:
+    widths, centres = mixture.variances.sum(axis=1), mixture.factors.centres
+    whole = widths.mean() + centres.var(axis=0).sum()
+    return widths <= max(WIDE * np.sort(widths)[len(widths) // 10], WIDE_SHARE * whole)
 
 
 def _groups(mixture: Mixture) -> tuple[np.ndarray, np.ndarray]:
@@ -66,74 +169,106 @@ def _groups(mixture: Mixture) -> tuple[np.ndarray, np.ndarray]:
 
     Stray rows of many clusters make wide components. Those are near nothing, and are named −1.
     """
-    widths, d = mixture.variances.sum(axis=1), mixture.variances.shape[1]
-    tight = np.flatnonzero(widths <= SCATTERED**0.5 * np.quantile(widths, 0.1))
-    own = mixture[tight]
-    near = own.shortlist(Rows.of(own.factors.centres), 8, index=own.index(1.3 * FAR))
-    slots, firsts = np.nonzero(near >= 0)
-    pairs = tight[np.column_stack([firsts, near[slots, firsts]])]
+    (k, d), widths = mixture.variances.shape, mixture.variances.sum(axis=1)
+    tight, found = _tight(mixture), []
+    for own in filter(len, map(np.flatnonzero, (tight, ~tight))):
+        some = mixture[own]
+        near = some.holding(Rows.of(some.factors.centres), some.index(1.3 * FAR), 8)
+        slots, firsts = np.nonzero((near >= 0) & (near != np.arange(len(own))))
+        found.append(own[np.column_stack([firsts, near[slots, firsts]])])
+    pairs = np.vstack(found)
+    pairs = pairs[widths[pairs].max(axis=1) <= WIDE * widths[pairs].min(axis=1)]
     # A centre from n rows is off by about d / n.
     gaps = mixture.gaps(*pairs.T) - 2 * d * (1 / (mixture.sizes[pairs] + 1)).sum(axis=1)
-    pieces, neighbours = np.arange(len(mixture)), np.arange(len(mixture))
+    pieces, neighbours = np.arange(k), np.arange(k)
     for parent, distance in ((pieces, SAME), (neighbours, FAR)):
         union_all(parent, np.vstack([pairs[gaps < distance**2], Tree.over(mixture).merges]))
         flatten(parent)
-    return pieces, np.where(np.isin(np.arange(len(mixture)), tight), neighbours, -1)
+    return pieces, np.where(tight, neighbours, -1)
 
 
-def shows_many(mixture: Mixture) -> bool:
-    """Tell whether a cell's components form many small groups, far from each other."""
-    shares = np.bincount(_groups(mixture)[1] + 1, mixture.sizes / mixture.sizes.sum())[1:]
-    small = shares[(shares > 0) & (shares < SMALL)]
-    return len(small) >= 5 and small.sum() > SMALL
+def _isolated(mixture: Mixture) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return `_groups`, and which components are pieces of a convex cluster far from all others."""
+    parent, neighbours = _groups(mixture)
+    bent = np.bincount(mixture.clusters)[mixture.clusters] > 1
+    mixed = np.bincount(neighbours + 1, (parent != neighbours) | bent) > 0
+    return parent, neighbours, ~mixed[neighbours + 1]
 
 
-def settle(mixture: Mixture, labels: np.ndarray) -> tuple[Mixture, float, list[np.ndarray]]:
+def census(mixture: Mixture) -> tuple[int, float]:
+    """Return the clusters among a cell's components, and the rows of those that lie far apart."""
+    parent, _, isolated = _isolated(mixture)
+    return len(np.unique(parent)), mixture.sizes[isolated].sum()
+
+
+def settle(mixture: Mixture, pivots: Mixture, counts: np.ndarray) -> tuple[Mixture, Sharing]:
     """Peel off the clusters that lie far from all others, and share the other rows out into cells.
 
-    Cells cut clusters into pieces. A settled cluster is given by its largest piece, and the pieces
-    of any other come together in one cell. Returns (settled clusters, their share, cells).
+    Cells cut clusters into pieces. Those of a settled cluster become one component, and those of
+    any other come together in one cell. `counts` has each component's rows, and then the strays
+    near each pivot. Returns the settled clusters, sized by their rows, and the next cells.
     """
-    (parent, neighbours), k = _groups(mixture), len(mixture)
-    bent = np.bincount(mixture.clusters)[mixture.clusters] > 1
-    mixed = np.bincount(neighbours + 1, (parent != neighbours) | bent, k + 1) > 0
-    totals = np.bincount(parent[labels], minlength=k)
-    settled = ~mixed[neighbours + 1] & (totals[parent] >= 3)
-    by_size = np.flatnonzero(settled)[np.argsort(-mixture.sizes[settled], kind="stable")]
-    largest = by_size[np.unique(parent[by_size], return_index=True)[1]]
-    rest = np.flatnonzero(~settled[labels])
-    groups = [
-        rest[rows] for rows in split_by_label(parent[labels[rest]], MAX_CELL_ROWS) if len(rows)
-    ]
+    own = counts[: len(mixture)]
+    live = np.flatnonzero(own >= min(LEAST_ROWS, own.max()))
+    mixture, own = mixture[live], own[live]
+    parent, neighbours, isolated = _isolated(mixture)
+    settled, rest = np.flatnonzero(isolated), np.flatnonzero(~isolated)
+    peeled = _merged(mixture[settled], parent[settled], own[settled])
+    # Neighbours stay together too, as long as one cell holds them.
+    together = (neighbours >= 0) & (np.bincount(neighbours + 1, own)[neighbours + 1] < CELL_ROWS)
+    groups = np.r_[np.where(together, neighbours, parent)[rest], len(own) + np.arange(len(pivots))]
+    names = np.r_[live[rest], len(counts) - len(pivots) : len(counts)]
+    places = np.vstack([np.c_[m.factors.centres, np.exp(m.levels)] for m in (mixture, pivots)])
+    least = max(MIN_LEAF, np.median(peeled.sizes) / 2 if len(peeled) else 0)
+    sharing = Sharing(np.full(len(counts), -1), np.zeros(len(counts)))
+    sharing.cells[names], sharing.shares[names] = _shared_out(groups, counts[names], places, least)
+    return peeled, sharing
+
+
+def _merged(pieces: Mixture, names: np.ndarray, counts: np.ndarray) -> Mixture:
+    """Give the pieces that have the same name one component, with their columns' moments."""
+    order = np.lexsort((-pieces.sizes, names))
+    pieces, firsts = pieces[order], np.unique(names[order], return_index=True)[1]
+    if len(firsts) < len(pieces):
+        centres, noise, loadings, ranks = pieces.factors
+        lengths, weights = np.diff([*firsts, len(pieces)]), pieces.sizes[:, None] / pieces.variances
+        weights /= np.add.reduceat(weights, firsts).repeat(lengths, axis=0)
+        means = np.add.reduceat(weights * centres, firsts)
+        squares = pieces.variances + np.square(centres - means.repeat(lengths, axis=0))
+        several = firsts[lengths > 1]
+        noise[several] = np.add.reduceat(weights * squares, firsts)[lengths > 1]
+        centres[firsts], loadings[several], ranks[several] = means, 0, 0
+    sizes = np.add.reduceat(counts[order], firsts) if len(firsts) else counts
+    return replace(pieces[firsts], sizes=sizes.astype(float))
+
+
+def _shared_out(
+    groups: np.ndarray, counts: np.ndarray, places: np.ndarray, least: float
+) -> Sharing:
+    """Pack components, in groups that lie at `places`, into cells with at least so many rows."""
+    totals, cells = np.bincount(groups, counts), np.full(groups.max() + 1, -1)
     # A large cluster needs no more rows than a small one to be found again.
-    n_pieces = np.bincount(parent)
-    groups = [rows[: n_pieces[parent[labels[rows[0]]]] * CELL_ROWS // 2] for rows in groups]
-    places = np.hstack([mixture.factors.centres, np.exp(mixture.levels)])
-    shares = _pack(groups, places[[labels[rows[0]] for rows in groups]]) if groups else []
-    return mixture[largest], 1 - len(rest) / len(labels), shares
+    sizes = np.minimum(totals, np.minimum(np.bincount(groups) * CELL_ROWS // 2, MAX_CELL_ROWS))
+    packed = _pack(np.flatnonzero(sizes), sizes, places)
+    for number, own in enumerate(own for own in packed if sizes[own].sum() >= least):
+        cells[own] = number
+    return Sharing(cells[groups], (sizes / totals.clip(1))[groups])
 
 
-def _pack(groups: list[np.ndarray], places: np.ndarray) -> list[np.ndarray]:
+def _pack(groups: np.ndarray, sizes: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
     """Halve the groups along their widest direction until each half fits in a cell."""
-    sizes = np.array([len(rows) for rows in groups])
-    if len(groups) == 1 or sizes.sum() < 1.4 * CELL_ROWS:
-        return [np.sort(np.concatenate(groups))]
-    order = np.argsort(places[:, places.var(axis=0).argmax()], kind="stable")
-    cut = np.clip(np.searchsorted(sizes[order].cumsum(), sizes.sum() / 2), 1, len(groups) - 1)
-    halves = (order[:cut], order[cut:])
-    return [cell for half in halves for cell in _pack([groups[g] for g in half], places[half])]
-
-
-def share_in_small_clusters(mixture: Mixture) -> float:
-    """Return the share of the rows that lie in small clusters."""
-    shares = mixture.cluster_sizes / mixture.sizes.sum()
-    return float(shares[shares < SMALL].sum())
+    if len(groups) < 2 or sizes[groups].sum() < 1.4 * CELL_ROWS:
+        return [groups]
+    groups = groups[np.argsort(places[groups, places[groups].var(axis=0).argmax()], kind="stable")]
+    totals = sizes[groups].cumsum()
+    cut = np.clip(np.searchsorted(totals, totals[-1] / 2), 1, len(groups) - 1)
+    return _pack(groups[:cut], sizes, places) + _pack(groups[cut:], sizes, places)
 
 
 def pruned(mixture: Mixture) -> Mixture:
     """Drop the components with few rows that are stray rows, or the fringe of a neighbour.
 
-    A rare cluster among them is found again from the outliers.
+    A rare cluster among them is found again from the outliers. Neighbours end up side by side.
     """
     counts = mixture.sizes
     neighbours, largest = _groups(mixture)[1], np.zeros(len(mixture) + 1)
@@ -142,30 +277,4 @@ def pruned(mixture: Mixture) -> Mixture:
         (neighbours < 0) | (3 * counts < largest[neighbours])
     )
     kept = (counts >= min(max(3, np.median(counts) / 8), counts.max())) & ~doubtful
-    return mixture[np.flatnonzero(kept)]
-
-
-def hidden_clusters(sample: Sample, mixture: Mixture, crisp_only: bool = False) -> int:
-    """Estimate how many clusters the components lump together, as too small to show in a sample.
-
-    A row's mirror image through its component's centre is as probable as the row. So a row that is
-    much closer to others than its image is has twins that the mixture does not know of. With t
-    twins a row among n, there are about n / t clusters. Returns 0 if few rows have any.
-
-    Large clusters that the mixture fits badly give twins too, but with no empty space around them.
-    """
-    rows = sample.rows
-    if rows.spherical or rows.n_columns < 2 or len(rows) < 2 * PROBES:
-        return 0
-    grain = 2 * sample.floor.mean() + 1e-5 * mixture.variances.mean()  # ties are no twins
-    probes, others = rows[:PROBES], rows[PROBES:]
-    images = 2 * mixture.factors.centres[nearest(probes, mixture)] - probes.values
-    distances = per_shared_column(np.vstack([probes.values, images]), others.values)
-    distances = distances.reshape(2, PROBES, -1) + np.float32(grain)
-    radii = distances.min(axis=2)[::-1, :, None] / 2
-    own, mirrored = (distances < radii).sum(axis=2)
-    crisp = (distances[0] < 1.5 * radii[0]).sum() <= CRISP * own.sum()
-    needed = MIN_TWINS if crisp else np.inf if crisp_only else MIN_BLURRED_TWINS
-    if np.mean(own > 0) - np.mean(mirrored > 0) < needed:
-        return 0
-    return int(len(others) / max(MIN_TWINS, own.mean() - mirrored.mean()))
+    return mixture[np.flatnonzero(kept)[np.argsort(neighbours[kept], kind="stable")]]

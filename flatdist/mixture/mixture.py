@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from flatdist.mixture.levels import log_probabilities
+from flatdist.mixture.outliers import MIN_THRESHOLD, outlier_threshold
 from flatdist.mixture.posterior import Posterior
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.shortlist import Index, Terms, indexed
@@ -91,6 +92,11 @@ class Mixture:
             self, factors=Factors(centres, noise, loadings[:, :rank].copy(), ranks.clip(0, rank))
         )
 
+    @cached_property
+    def independent(self) -> Mixture:
+        """The same without correlations, whose distances and volumes make up the naive costs."""
+        return self.truncated(0)
+
     def scaled(self, factor: float) -> Mixture:
         """Let each component stand for `factor` times as many rows."""
         return replace(self, sizes=self.sizes * factor)
@@ -154,16 +160,18 @@ class Mixture:
     def _terms(self) -> Terms:
         return Terms.of(self.factors.centres, self.variances, self.number_weights, self.level_terms)
 
-    def index(self, radius: float) -> Index | None:
-        """Return an index of boxes with this radius, if there are enough components for one."""
-        if len(self) <= INDEXED or not self.number_weights.any():
-            return None
+    def index(self, radius: float) -> Index:
         spreads = np.sqrt(self.variances / np.maximum(self.number_weights, 1e-20))
         return Index.of(self.factors.centres, spreads, radius)
 
     @cached_property
     def boxes(self) -> Index | None:
-        return self.index(BOX)
+        """The index for candidates, if there are enough components to need one."""
+        return self.index(BOX) if len(self) > INDEXED and self.variances.size else None
+
+    def holding(self, rows: Rows, index: Index, length: int, reach: float = np.inf) -> np.ndarray:
+        """Return (C, n) components whose box holds each row, and which fit it. See `indexed`."""
+        return indexed(rows.values, rows.codes, self._terms, index, length, reach)
 
     def shortlist(
         self, rows: Rows, length: int, reach: float = np.inf, index: Index | None = None
@@ -188,14 +196,30 @@ class Mixture:
         return self.shortlist(rows, self.n_candidates, self.reach, self.boxes)
 
     def near(self, rows: Rows) -> Posterior:
-        """Take the E-step among those."""
-        return self.e_step(rows, self.candidates(rows))
+        """Take the E-step among those. A row that fits none of them tries those beyond `reach`."""
+        posterior = self.e_step(rows, self.candidates(rows))
+        if self.reach < np.inf and len(far := np.flatnonzero(posterior.beyond(MIN_THRESHOLD))):
+            some = rows[far]
+            posterior.amend(far, self.e_step(some, self.shortlist(some, self.n_candidates)))
+        return posterior
+
+    def labels(self, rows: Rows) -> np.ndarray:
+        """Return each row's likeliest cluster, or −1 if it is an outlier among these rows."""
+        if not len(rows):
+            return np.empty(0, np.int64)
+        posterior = self.near(rows)
+        scores = posterior.outlier_scores
+        return np.where(scores <= outlier_threshold(scores), self.clusters[posterior.likeliest], -1)
+
+    def of_other_clusters(self, rows: Rows, cluster: int) -> np.ndarray:
+        labels = self.labels(rows)
+        return np.flatnonzero((labels >= 0) & (labels != cluster))
 
     def screened(self, rows: Rows) -> Mixture:
         """Shorten the lists of candidates to what all but a thousandth of these rows need."""
         posterior = self.near(rows)
         candidates = posterior.candidates
-        costs = self.truncated(0).mahalanobis(rows, candidates).sum(axis=0)
+        costs = self.independent.mahalanobis(rows, candidates).sum(axis=0)
         costs = np.where(candidates < 0, np.inf, costs - 2 * self.coded(rows, candidates))
         excess = costs - costs.min(axis=0)
         needed = np.where(posterior.responsibilities > 0.005, excess, 0).max(axis=0)

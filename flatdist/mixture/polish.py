@@ -21,7 +21,7 @@ class Totals(NamedTuple):
     likelihoods: np.ndarray
 
 
-def on_block(sample: Sample, mixture: Mixture, family: Family) -> Totals:
+def on_block(sample: Sample, mixture: Mixture, family: Family | None) -> Totals:
     """Take the E-step. Outliers are trimmed, so that they do not fatten every tail."""
     candidates = mixture.candidates(sample.rows)
     solved = mixture.mahalanobis(sample.rows, candidates)
@@ -33,7 +33,10 @@ def on_block(sample: Sample, mixture: Mixture, family: Family) -> Totals:
         @ sample.weights
         for dof in DOFS
     ]
-    return Totals(em.statistics(sample, mixture, posterior, family), np.array(likelihoods))
+    return Totals(
+        em.statistics(sample, mixture, posterior, family or Family.INDEPENDENT),
+        np.array(likelihoods),
+    )
 
 
 def merge(*parts: Totals) -> Totals:
@@ -42,10 +45,14 @@ def merge(*parts: Totals) -> Totals:
     )
 
 
+def likeliest_dof(likelihoods: np.ndarray) -> float:
+    return DOFS[likelihoods.argmax()]
+
+
 def finish(totals: Totals, mixture: Mixture, sample: Sample, family: Family | None) -> Mixture:
     """Take the M-step. Without a family, only the sizes and ν change."""
     if family is not None:
         mixture = em.improved(mixture, totals.statistics, sample, family)
     return replace(
-        mixture, sizes=totals.statistics.sizes + 1e-3, dof=DOFS[totals.likelihoods.argmax()]
+        mixture, sizes=totals.statistics.sizes + 1e-3, dof=likeliest_dof(totals.likelihoods)
     )

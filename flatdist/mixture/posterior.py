@@ -70,6 +70,19 @@ class Posterior(NamedTuple):
         """Tell which rows' outlier scores pass this one."""
         return _beyond(self.distance, self.freedom, float(score))
 
+    def amend(self, rows: np.ndarray, better: Posterior) -> None:
+        """Overwrite some rows with the likeliest candidates that another E-step gave them."""
+        n_slots = len(self.candidates)
+        order = np.argsort(-better.responsibilities, axis=0, kind="stable")[:n_slots]
+        for own, new, blank in zip(self, better, (-1, 0, 0), strict=False):
+            own[: len(order), rows], own[len(order) :, rows] = (
+                np.take_along_axis(new, order, 0),
+                blank,
+            )
+        self.responsibilities[:, rows] /= self.responsibilities[:, rows].sum(axis=0)
+        for own, new in zip(self[3:], better[3:], strict=True):
+            own[rows] = new
+
     def by(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
         """Add up the responsibilities by each component's group, −1 for none: (n, n_groups)."""
         n = self.candidates.shape[1]

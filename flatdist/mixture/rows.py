@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from flatdist.columns.blocks import take_rows
 from flatdist.geometry.jit import kernel
 from flatdist.geometry.pairs import across
 from flatdist.geometry.select import least_columns
@@ -38,7 +39,7 @@ class Rows:
         return len(self.values)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Rows:
-        return replace(self, values=self.values[rows], codes=self.codes[rows])
+        return replace(self, values=take_rows(self.values, rows), codes=take_rows(self.codes, rows))
 
     @property
     def n_columns(self) -> int:

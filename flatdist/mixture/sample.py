@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -44,6 +45,16 @@ class Sample:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Sample:
         return replace(self, rows=self.rows[rows], weights=self.weights[rows])
+
+    def join(self, *others: Sample) -> Sample:
+        """Append rows that are encoded alike."""
+        fields = [(own.rows.values, own.rows.codes, own.weights) for own in (self, *others)]
+        values, codes, weights = map(np.concatenate, zip(*fields, strict=True))
+        return replace(self, rows=replace(self.rows, values=values, codes=codes), weights=weights)
+
+    @property
+    def checksum(self) -> int:
+        return zlib.crc32(self.rows.codes.tobytes(), zlib.crc32(self.rows.values.tobytes()))
 
     def with_numbers(self, values: np.ndarray, floor: np.ndarray) -> Sample:
         """Put other numbers, each with the weight 1, beside the same codes."""

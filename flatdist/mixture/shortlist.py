@@ -83,10 +83,11 @@ class Index(NamedTuple):
 @kernel
 def _members(first: np.ndarray, last: np.ndarray) -> np.ndarray:
     k, d = first.shape
-    members = np.zeros((d, BINS + 1, -(-k // (32 * LANES)) * LANES), np.int32)
+    members = np.zeros((max(d, 1), BINS + 1, -(-k // (32 * LANES)) * LANES), np.int32)
     for c in range(k):
-        for j in range(d):
+        for j in range(len(members)):
             members[j, BINS, c // 32] |= 1 << c % 32
+        for j in range(d):
             for place in range(first[c, j], last[c, j] + 1):
                 members[j, place, c // 32] |= 1 << c % 32
     return members
@@ -160,8 +161,7 @@ def indexed(
 ) -> np.ndarray:
     """Return (C, n) components as `among_all` does, from those whose box holds the row.
 
-    A row gets none if it is in a quarter of the boxes, or is so far from the best of them that one
-    outside might be nearer.
+    A row gets none if it is so far from the best of them that one outside might be nearer.
     """
     (n, d), (k, _, width), n_words = values.shape, terms.numbers.shape, index.members.shape[2]
     found, n_slots = np.empty((length, n), np.int32), 1
@@ -179,7 +179,7 @@ def indexed(
                 store(starts, t * width + j, ((numbered() + j) * (BINS + 1) + place) * n_words)
         for t in range(count):
             for w in range(0, n_words, LANES):
-                inside = splat(-1)
+                inside = load(index.members, BINS * n_words + w)
                 for j in range(d):
                     inside = inside & load(index.members, item(starts, t * width + j) + w)
                 store(words, t * n_words + w, inside)
@@ -193,7 +193,7 @@ def indexed(
                     while word:
                         boxes[t, np.uint64(m)], word = 32 * at + lowest_bit(word), word & word - 1
                         m += 1
-            n_boxes[t] = m if 4 * m < k else 0
+            n_boxes[t] = m
         for t in range(count):
             i, n_known, distance = first + t, 0, np.float32(np.inf)
             for j in range(0, d, LANES):

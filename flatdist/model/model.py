@@ -205,6 +205,17 @@ class Model:
 
 
 @kernel
+def renamed(predictions: np.ndarray, label_map: np.ndarray) -> np.ndarray:
+    """Turn (2, n) predictions of clusters into those of their labels."""
+    out = np.empty(predictions.shape, np.float32)
+    for i in range(len(out[0])):
+        old = np.int32(predictions[0, i])
+        new = label_map[np.uint32(old)] if old >= 0 else old
+        out[0, i], out[1, i] = new, predictions[1, i] if new >= 0 else 0
+    return out
+
+
+@kernel
 def _decide(
     labels: np.ndarray,
     components: np.ndarray,

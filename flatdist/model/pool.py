@@ -12,6 +12,7 @@ from flatdist.columns.blocks import take_rows
 from flatdist.columns.encoding import Encoding, encode, least_variances
 from flatdist.columns.schema import Kind, Schema
 from flatdist.errors import FlatdistError
+from flatdist.geometry.jit import kernel
 from flatdist.hierarchy.apart import stands_apart
 from flatdist.hierarchy.cells import CELL_ROWS, MAX_CELL_ROWS
 from flatdist.mixture import em
@@ -37,7 +38,8 @@ ROWS_PER_COLUMN = 10
 def pool_size(row_shape: tuple[int, ...], settings: Settings) -> int:
     """Return how many rows to fetch for a table whose rows have this shape."""
     usual = np.clip(POOL_CELLS // max(1, prod(row_shape)), MIN_POOL_ROWS, POOL_ROWS)
-    return max(int(usual), (settings.tau or 0) // MAX_PARTNERS)
+    asked = (settings.tau or 0) // MAX_PARTNERS  # rows are cut into cells, but flats are not
+    return max(int(usual), asked if len(row_shape) > 1 else min(asked, MAX_CELL_ROWS))
 
 
 def surveyed(block: Any) -> Any:
@@ -57,6 +59,8 @@ class Pool:
     schema: Schema
     encoding: Encoding
     settings: Settings
+    #: The weight in the table of a row that has the weight 1 here.
+    mean_weight: float = 1.0
 
     @classmethod
     def of(
@@ -102,11 +106,16 @@ class Pool:
         """Return a pool of other rows of the same table."""
         return self._holding(_finite(self.schema.read(block)), weights, population)
 
-    def _holding(self, features: np.ndarray, weights: np.ndarray | None, population: int) -> Pool:
+    def _encoded(self, features: np.ndarray, weights: np.ndarray | None, unit: float) -> Sample:
         rows = encoded(features, self.schema, self.encoding)
         assert rows is not None
-        weights = np.ones(len(rows)) if weights is None else weights
-        sample = replace(self.sample, rows=rows, weights=weights)
+        weights = np.ones(len(rows)) if weights is None else weights / unit
+        return replace(self.sample, rows=rows, weights=weights.astype(np.float32))
+
+    def _holding(self, features: np.ndarray, weights: np.ndarray | None, population: int) -> Pool:
+        unit = 1.0 if weights is None else weights.max(initial=0) or 1.0
+        sample = self._encoded(features, weights, unit)
+        rows, weights = sample.rows, sample.weights
         useful = np.flatnonzero((sample.n_values > 0) & (weights > 0))
         if population <= POOL_ROWS:  # then the order of the table's rows cannot matter
             useful = useful[np.argsort(content_keys(rows)[useful], kind="stable")]
@@ -115,7 +124,8 @@ class Pool:
         sample = sample[np.random.default_rng(seed).permutation(useful)]
         mean = sample.weights.mean() if len(sample) else 1
         sample = replace(sample, weights=np.asarray(sample.weights / mean, np.float32))
-        return replace(self, sample=sample, population=population * len(useful) / max(1, len(rows)))
+        share = len(useful) / max(1, len(rows))
+        return replace(self, sample=sample, population=population * share, mean_weight=unit * mean)
 
     def __len__(self) -> int:
         return len(self.sample)
@@ -130,9 +140,11 @@ class Pool:
         """Return the pool with other rows in it."""
         return replace(self, sample=sample)
 
-    def family(self, n_components: int) -> Family | None:
-        """Return the most flexible family that the rows afford, or None if they are too wide."""
-        plenty = len(self) >= ROWS_PER_COLUMN * n_components * self.sample.rows.n_columns
+    def family(self, n_components: int, n_rows: int = 0) -> Family | None:
+        """Return the most flexible family that its rows or so many afford; None if too wide."""
+        plenty = (
+            n_rows or len(self)
+        ) >= ROWS_PER_COLUMN * n_components * self.sample.rows.n_columns
         return (
             None
             if is_wide(self.sample)
@@ -143,7 +155,7 @@ class Pool:
     def first_size(self) -> int:
         """How many flats the first round compares."""
         if self.settings.tau is not None and self.settings.radius is None:
-            return min(len(self), max(30, self.settings.tau // MAX_PARTNERS))
+            return min(round(self.population), max(30, self.settings.tau // MAX_PARTNERS))
         if self.sample.rows.spherical and self.settings.radius is None:
             return min(len(self), CELL_ROWS // 4)  # each pair is a least-squares problem
         return (
@@ -166,25 +178,25 @@ class Pool:
     def draw(self, size: int) -> Sample:
         """Return up to `size` flats to search."""
         sample = self.sample[: 2 * size]
-        n_values = sample.n_values
-        # Rows with a single value lie close to too many others, and would form groups by column.
-        sample = sample[
-            np.flatnonzero(n_values >= min(2, np.sort(n_values)[(len(sample) - 1) // 2]))[:size]
-        ]
+        sample = sample[np.flatnonzero(sample.n_values >= _least_values(sample))[:size]]
         return sample if self.settings.radius is not None else sample[without_copies(sample.rows)]
+
+    @property
+    def least_values(self) -> float:
+        return _least_values(self.sample[:CELL_ROWS])
+
+    def encode(self, block: Any, weights: np.ndarray | None, least_values: float) -> Sample:
+        """Return those of some other rows of the table that have so many values, and a weight."""
+        sample = self._encoded(_finite(self.schema.read(block)), weights, self.mean_weight)
+        return sample[np.flatnonzero((sample.n_values >= least_values) & (sample.weights > 0))]
 
     def labels(self, mixture: Mixture) -> np.ndarray:
         """Return each row's likeliest cluster, or −1 if that does not explain it."""
-        posterior = mixture.near(self.sample.rows)
-        scores = posterior.outlier_scores
-        return np.where(
-            scores <= outlier_threshold(scores), mixture.clusters[posterior.likeliest], -1
-        )
+        return mixture.labels(self.sample.rows)
 
     def without(self, mixture: Mixture, cluster: int) -> Pool:
         """Return the rows of the other clusters."""
-        labels = self.labels(mixture)
-        return self[np.flatnonzero((labels >= 0) & (labels != cluster))]
+        return self[mixture.of_other_clusters(self.sample.rows, cluster)]
 
     def model(self, mixture: Mixture, structure: str) -> Model:
         """Set the outlier threshold around a mixture, and size it for the population."""
@@ -193,8 +205,9 @@ class Pool:
         if self.population > POOL_ROWS and len(rows) >= CELL_ROWS:
             mixture = mixture.screened(rows)
         threshold = outlier_threshold(mixture.near(rows).outlier_scores)
-        values = mixture.factors.centres if rows.spherical else self.sample.rows.values
-        limits = np.nan_to_num([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
+        limits = _limits(mixture.factors.centres)
+        if not rows.spherical:
+            limits = _limits(np.vstack([limits, _limits(self.sample.rows.values)]))
         labels = np.arange(mixture.n_clusters)
         return Model(
             self.schema,
@@ -252,6 +265,26 @@ class Pool:
         return found[np.flatnonzero(real[found.clusters])], self[
             np.flatnonzero(~np.append(real, False)[labels])
         ]
+
+
+@kernel
+def _limits(values: np.ndarray) -> np.ndarray:
+    """Return the (2, d) least and greatest known values."""
+    limits = np.empty((2, values.shape[1]), np.float32)
+    limits[0], limits[1] = np.inf, -np.inf
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            limits[0, j] = values[i, j] if values[i, j] < limits[0, j] else limits[0, j]
+            limits[1, j] = values[i, j] if values[i, j] > limits[1, j] else limits[1, j]
+    for j in range(values.shape[1]):
+        limits[0, j] = limits[0, j] if limits[0, j] < np.inf else 0
+        limits[1, j] = max(limits[0, j], limits[1, j])
+    return limits
+
+
+def _least_values(sample: Sample) -> float:
+    """Rows with a single value lie close to too many others, and would form groups by column."""
+    return min(2, np.sort(sample.n_values)[(len(sample) - 1) // 2])
 
 
 def _finite(features: np.ndarray) -> np.ndarray:

@@ -12,8 +12,28 @@ from flatdist.model.model import OUTLIER, UNDECIDED, Model
 
 #: Rows that are kept of each cluster, to describe it: all, up to this many.
 CLUSTER_ROWS = 2000
-#: Fewer are kept where they would hold more than this many cells in all, but never under 20.
-KEPT_CELLS = 2**22
+#: Fewer are kept where they would make more than so many rows or cells in all, but never under 20.
+KEPT_ROWS, KEPT_CELLS = 2**16, 2**22
+#: Blocks offer this many times the rows that a cluster's expected size calls for.
+SPARE = 1.5
+
+
+class Quotas(NamedTuple):
+    """By label, from −2 up. A label keeps its row of least key, and more within both limits."""
+
+    rows: np.ndarray
+    keys: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model, n_outliers: int, weighted: bool) -> Quotas:
+        """With weights, the model does not tell how many rows a cluster has."""
+        k = len(model.label_map)
+        most = min(KEPT_ROWS, KEPT_CELLS // len(model.schema.columns))
+        rows = np.array([20, n_outliers, *[np.clip(most // k, 20, CLUSTER_ROWS)] * k])
+        keys = np.ones(len(rows))
+        if not weighted:
+            keys[2:] = (SPARE * rows[2:] + 20) / model.mixture.cluster_sizes
+        return cls(rows, keys)
 
 
 class Kept(NamedTuple):
@@ -62,19 +82,18 @@ class Tally(NamedTuple):
         weights: np.ndarray | None,
         first_row: int,
         predictions: np.ndarray,
-        quotas: np.ndarray,
+        quotas: Quotas,
     ) -> Tally:
-        places = predictions[0].astype(np.int32) - UNDECIDED
-        counts = np.bincount(places, minlength=len(quotas))
-        totals = counts if weights is None else np.bincount(places, weights, len(quotas))
-        # Keys are uniform, so the least ones are all but surely below these bounds.
-        bounds = (quotas + 8 * np.sqrt(quotas) + 20) / np.maximum(counts, 1)
-        rows = _below(places, first_row, bounds)
-        rows = rows[_least(rows + first_row, places[rows], quotas)]
+        counts, rows = _offered(predictions[0], first_row, quotas)
+        labels = predictions[0, rows].astype(np.int32)
+        chosen = _least(rows + first_row, labels - UNDECIDED, quotas)
+        rows, labels, totals = rows[chosen], labels[chosen], counts
+        if weights is not None:
+            totals = np.bincount(predictions[0].astype(int) - UNDECIDED, weights, len(counts))
         own = np.ones(len(rows)) if weights is None else weights[rows]
         kept = Kept(
             rows + first_row,
-            places[rows] + UNDECIDED,
+            labels,
             predictions[1, rows],
             own,
             take_rows(block, rows),
@@ -82,14 +101,7 @@ class Tally(NamedTuple):
         return cls(np.array([counts, totals], float), kept)
 
 
-def quotas_for(model: Model, n_outliers: int) -> np.ndarray:
-    """Return how many rows to keep of each label, from −2 up."""
-    k = len(model.label_map)
-    each = np.clip(KEPT_CELLS // (k * len(model.schema.columns)), 20, CLUSTER_ROWS)
-    return np.array([20, n_outliers, *[each] * k])
-
-
-def merge_tallies(quotas: np.ndarray, *tallies: Tally) -> Tally:
+def merge_tallies(quotas: Quotas, *tallies: Tally) -> Tally:
     *fields, blocks = zip(*(tally.kept for tally in tallies), strict=True)
     numbers, labels, confidence, weights = map(np.concatenate, fields)
     kept = Kept(numbers, labels, confidence, weights, join_rows(*blocks))
@@ -97,14 +109,14 @@ def merge_tallies(quotas: np.ndarray, *tallies: Tally) -> Tally:
     return Tally(counts, kept.take(_least(numbers, labels - UNDECIDED, quotas)))
 
 
-def _least(numbers: np.ndarray, places: np.ndarray, quotas: np.ndarray) -> np.ndarray:
-    """Return, in their order, the rows whose keys are within their label's quota."""
-    order = np.argsort(places + _keys(numbers))
-    ranks = (
-        np.arange(len(order))
-        - np.searchsorted(places[order], np.arange(len(quotas)))[places[order]]
-    )
-    return np.sort(order[ranks < quotas[places[order]]])
+def _least(numbers: np.ndarray, places: np.ndarray, quotas: Quotas) -> np.ndarray:
+    """Return, in their order, the rows that their labels keep."""
+    keys = _keys(numbers)
+    order = np.argsort(places + keys)
+    places, kept = places[order], np.zeros(len(order), bool)
+    ranks = np.arange(len(order)) - np.searchsorted(places, np.arange(len(quotas.rows)))[places]
+    kept[order] = (ranks == 0) | (ranks < quotas.rows[places]) & (keys[order] < quotas.keys[places])
+    return np.flatnonzero(kept)
 
 
 @kernel
@@ -124,9 +136,17 @@ def _keys(numbers: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _below(places: np.ndarray, first_row: int, bounds: np.ndarray) -> np.ndarray:
-    rows, n_found = np.empty(len(places) + 1, np.int64), 0
-    for i in range(len(places)):
+def _offered(labels: np.ndarray, first_row: int, quotas: Quotas) -> tuple[np.ndarray, np.ndarray]:
+    """Count a block's rows by label, and return a few more of them than `_least` will keep."""
+    counts, bounds = np.zeros(len(quotas.rows), np.int64), np.empty(len(quotas.rows))
+    for label in labels:
+        counts[np.uint32(np.int32(label) - UNDECIDED)] += 1
+    for p, most in enumerate(quotas.rows):  # keys are uniform, so these all but surely suffice
+        enough = (most + 8 * np.sqrt(most) + 20) / counts[p]
+        bounds[p] = max(min(enough, quotas.keys[p]), 20 / counts[p])
+    rows, n_found = np.empty(len(labels) + 1, np.int64), np.uint64(0)
+    for i in range(len(labels)):
         rows[n_found] = i
-        n_found += _key(first_row + i) < bounds[places[i]]
-    return rows[:n_found].copy()
+        bound = bounds[np.uint32(np.int32(labels[i]) - UNDECIDED)]
+        n_found += np.uint64(_key(first_row + i) < bound)
+    return counts, rows[:n_found].copy()

@@ -8,9 +8,9 @@ import time
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import zarr
@@ -27,6 +27,13 @@ Result = TypeVar("Result")
 PAUSES = (1, 2, 4, 8, 15, 30)
 
 
+class Form(NamedTuple, Generic[Result]):
+    """How something is stored as an array."""
+
+    pack: Callable[[Result], np.ndarray]
+    unpack: Callable[[np.ndarray], Result]
+
+
 @dataclass(frozen=True)
 class Records:
     """A folder of records. Zarr reads an absent chunk as zeros, so each carries a checksum."""
@@ -37,7 +44,7 @@ class Records:
     keeper: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Records, (self.store, self.folder)
+        return type(self), (self.store, self.folder)
 
     def __truediv__(self, name: str) -> Records:
         return replace(self, folder=f"{self.folder}{name}/")
@@ -96,6 +103,12 @@ class Records:
             self.write(name, array := function(*arguments))
         return array
 
+    def checkpoint_as(
+        self, form: Form[Result], name: str, function: Callable[[], Result]
+    ) -> Result:
+        """`checkpoint` what is no array."""
+        return form.unpack(self.checkpoint(name, lambda: form.pack(function())))
+
     def note(self, name: str, content: Any, exclusive: bool = False) -> None:
         """Store a small JSON document, if `exclusive` only where there is none.
 
@@ -153,6 +166,25 @@ class Records:
                 f"The store {self} failed: {without_secrets(str(error))}. Check that it can be "
                 "reached and has room, then run the same job again to resume."
             ) from error
+
+
+@dataclass(frozen=True)
+class Scratch(Records):
+    """Arrays that only this process will read, and so need no encoding and no checksum."""
+
+    store: Any = field(default_factory=dict)
+
+    def write(self, name: str, array: np.ndarray) -> None:
+        self.store[self.folder + name] = array
+
+    def read(self, name: str) -> np.ndarray | None:
+        return self.store.get(self.folder + name)
+
+    def checkpoint_as(self, form: Any, name: str, function: Callable[[], Any]) -> Any:
+        return self.checkpoint(name, function)
+
+    def noted(self, name: str) -> Any:
+        return None
 
 
 class _Folder(LocalStore):

@@ -246,7 +246,42 @@ def test_tight_clusters_beside_wide_ones():
 @pytest.mark.parametrize(("k", "n"), [(200, 30_000), (900, 60_000)])
 def test_the_search_grows_until_many_clusters_are_found(k, n):
     X, truth = correlated(n, 24, k)
-    assert agreement(truth, fitted(X).labels_) >= 0.97
+    model = fitted(X)
+    assert agreement(truth, model.labels_) >= 0.99
+    assert model.n_clusters_ <= 1.005 * k  # rows that lack the same column are no cluster
+
+
+def uneven(rng, n, d, k, widths, skew):
+    chances = np.arange(1.0, k + 1) ** -skew
+    truth, spreads = rng.choice(k, n, p=chances / chances.sum()), np.geomspace(*widths, k)
+    X = 6 * rng.normal(size=(k, d))[truth] + rng.permutation(spreads)[truth, None] * rng.normal(
+        size=(n, d)
+    )
+    return with_gaps(X, 0.25), truth
+
+
+def in_a_plane(rng, n, side):
+    truth = rng.integers(side**2, size=n)
+    centres = 8.0 * np.argwhere(np.ones((side, side))) + rng.uniform(-1, 1, (side**2, 2))
+    return centres[truth] + rng.normal(size=(n, 2)), truth
+
+
+MANY = {
+    "unequal widths": lambda rng: uneven(rng, 40_000, 20, 200, (0.4, 1.8), 0.5),
+    "unequal sizes": lambda rng: uneven(rng, 60_000, 24, 300, (1, 1), 1),
+    "wide": lambda rng: uneven(rng, 20_000, 100, 150, (1, 1), 0),
+    "a plane": lambda rng: in_a_plane(rng, 30_000, 18),
+}
+
+
+@pytest.mark.parametrize("name", MANY)
+def test_many_clusters_of_any_kind_are_counted(name):
+    def holds(seed):
+        X, truth = MANY[name](np.random.default_rng(seed))
+        model, k = fitted(X), truth.max() + 1
+        return agreement(truth, model.labels_) >= 0.97 and abs(model.n_clusters_ - k) <= 0.02 * k
+
+    assert np.mean([holds(seed) for seed in range(5)]) >= 0.8
 
 
 def test_more_rows_part_normals_that_no_valley_does():

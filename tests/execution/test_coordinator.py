@@ -75,7 +75,7 @@ def test_a_search_in_many_cells_gives_the_same_labels_anywhere_and_resumes(clien
     with dask.config.set(scheduler="sync"):
         expected = FlatClustering().fit(X).labels_
     assert_array_equal(FlatClustering(store=tmp_path).fit(X).labels_, expected)
-    searched = sorted(tmp_path.glob("search-*/cell-*/mixture/zarr.json"))
+    searched = sorted(tmp_path.glob("search-*/*/cell-*/zarr.json"))
     assert len(searched) > 4
     for folder in (*tmp_path.glob("pass-*"), searched.pop().parent):  # as a killed job leaves it
         shutil.rmtree(folder)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.cluster.hierarchy import cut_tree, linkage
 from sklearn.metrics import adjusted_rand_score
 
-from flatdist.hierarchy import cells
+from flatdist.hierarchy import twins
 from flatdist.hierarchy.segments import adjusted_rand
 from flatdist.hierarchy.separation import separation
 from flatdist.hierarchy.tree import Tree
@@ -79,7 +79,7 @@ def test_twins_tell_about_how_many_clusters_one_component_hides(k):
         one = em.start(
             sample, np.nan_to_num(sample.rows.values), np.zeros(12_000, int), Family.POOLED
         )
-        found = cells.hidden_clusters(sample, one)
+        found = twins.hidden_clusters(sample, one)
         assert found == 0 if k == 1 else k / 2 < found < 2.5 * k
 
 
@@ -88,4 +88,4 @@ def test_a_few_thin_clusters_have_no_crisp_twins(name):
     for seed in range(3):
         values = class_gaussians(name, 12_000, seed)[0]
         sample = sample_of((values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0))
-        assert cells.hidden_clusters(sample, cells.as_one(sample), crisp_only=True) == 0
+        assert twins.hidden_clusters(sample, twins.as_one(sample), crisp_only=True) == 0
