@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatdist.mixture.covariance import Moments, diagonals, factorise, shrunk
+from flatdist.geometry.jit import kernel
+from flatdist.mixture.covariance import Moments, factorise, shrunk
 from flatdist.mixture.levels import count_levels, fit_levels
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.posterior import Posterior
@@ -41,17 +42,39 @@ class Statistics(NamedTuple):
 def statistics(
     sample: Sample, mixture: Mixture, posterior: Posterior, family: Family
 ) -> Statistics:
-    responsibilities = posterior.responsibilities
-    candidates = np.where(responsibilities > NEGLIGIBLE, posterior.candidates, np.int32(-1))
-    shares, dof = responsibilities * sample.weights, np.float32(mixture.dof)
-    pulls = shares * (dof + posterior.freedom) / (dof + posterior.distances)
-    full = family is not Family.INDEPENDENT
-    sums, products = sample.rows.moments(candidates, shares, pulls, mixture.factors, full)
-    counts = np.zeros(mixture.levels.shape)
-    count_levels(sample.rows.codes, candidates, shares, counts)
-    places = candidates.ravel() + 1
-    sizes, pulled = (np.bincount(places, w.ravel(), len(mixture) + 1)[1:] for w in (shares, pulls))
+    candidates, weighed, (sizes, pulled) = _weighed(
+        *posterior[:4], sample.weights, len(mixture), float(mixture.dof)
+    )
+    full, counts = family is not Family.INDEPENDENT, np.zeros(mixture.levels.shape)
+    sums, products = sample.rows.moments(candidates, *weighed, mixture.factors, full)
+    if sample.rows.codes.size:
+        count_levels(sample.rows.codes, candidates, weighed[0], counts)
     return Statistics(sizes, pulled, sums, products, counts)
+
+
+@kernel
+def _weighed(
+    candidates: np.ndarray,
+    responsibilities: np.ndarray,
+    distances: np.ndarray,
+    freedom: np.ndarray,
+    weights: np.ndarray,
+    k: int,
+    dof: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the candidates that count; (2, C, n), their shares and pulls; and (2, K), the sums."""
+    kept, weighed = np.empty_like(candidates), np.empty((2, *candidates.shape), np.float32)
+    sums, nu = np.zeros((2, k + 1)), np.float32(dof)
+    for slot in range(len(candidates)):
+        for i in range(len(weights)):
+            own = responsibilities[slot, i]
+            kept[slot, i] = candidates[slot, i] if own > np.float32(NEGLIGIBLE) else -1
+            weighed[0, slot, i] = share = own * weights[i]
+            weighed[1, slot, i] = share * (nu + freedom[i]) / (nu + distances[slot, i])
+        for i in range(len(weights)):
+            sums[0, np.uint32(kept[slot, i] + 1)] += weighed[0, slot, i]
+            sums[1, np.uint32(kept[slot, i] + 1)] += weighed[1, slot, i]
+    return kept, weighed, sums[:, 1:]
 
 
 def add(*parts: Statistics) -> Statistics:
@@ -60,45 +83,76 @@ def add(*parts: Statistics) -> Statistics:
 
 def moments(totals: Statistics, mixture: Mixture) -> Moments:
     """Centre the statistics on the new means."""
-    (first, second, seen, pulled), noise = totals.sums.astype(float), mixture.factors.noise
-    sizes = totals.sizes + 1e-9
-    if totals.products.size:
-        shifts = first / (totals.pulls[:, None] + 1e-9)
-        scatters = totals.products - first[:, :, None] * shifts[:, None]
-        hidden = np.maximum(sizes[:, None] - seen, 0) * noise
-        diagonals(scatters)[:] = diagonals(scatters).clip(0) + hidden
-    else:  # the gaps tell nothing, so go straight to the moments of what is known
-        shifts = first / (pulled + 1e-3)
-        squares = np.maximum(second - first * shifts, 0) + 1e-3 * noise
-        scatters = squares / (seen + 1e-3) * sizes[:, None]
-    return Moments(sizes, mixture.factors.centres + shifts, scatters, totals.counts)
+    factors, sizes = mixture.factors, totals.sizes + 1e-9
+    means, scatters = _centred(sizes, *totals[1:4], factors.centres, factors.noise)
+    return Moments(
+        sizes, means, scatters if totals.products.size else scatters[:, 0], totals.counts
+    )
 
 
-def m_step(groups: Moments, sample: Sample, family: Family, dof: float = DOF) -> Mixture:
-    """Give each group a component, and each component a cluster. The sample's rows are not read."""
+@kernel
+def _centred(
+    sizes: np.ndarray,
+    pulls: np.ndarray,
+    sums: np.ndarray,
+    products: np.ndarray,
+    centres: np.ndarray,
+    noise: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the means, and the (K, d, d) scatters or their (K, 1, d) diagonals."""
+    (k, d), full = centres.shape, products.size > 0
+    means, scatters = np.empty((k, d)), np.empty((k, d if full else 1, d))
+    for c in range(k):
+        for i in range(d):
+            first, second = np.float64(sums[0, c, i]), np.float64(sums[1, c, i])
+            seen, pulled = np.float64(sums[2, c, i]), np.float64(sums[3, c, i])
+            if full:
+                shift = first / (pulls[c] + 1e-9)
+                for j in range(d):
+                    scatters[c, i, j] = products[c, i, j] - shift * sums[0, c, j]
+                hidden = max(sizes[c] - seen, 0.0) * noise[c, i]
+                scatters[c, i, i] = max(scatters[c, i, i] + hidden, 0.0)
+            else:  # the gaps tell nothing, so go straight to the moments of what is known
+                shift = first / (pulled + 1e-3)
+                square = max(second - first * shift, 0.0) + 1e-3 * noise[c, i]
+                scatters[c, 0, i] = square / (seen + 1e-3) * sizes[c]
+            means[c, i] = centres[c, i] + shift
+    return means, scatters
+
+
+def m_step(
+    groups: Moments,
+    sample: Sample,
+    family: Family,
+    dof: float = DOF,
+    clusters: np.ndarray | None = None,
+) -> Mixture:
+    """Give each group a component, by default a cluster too. The sample's rows are not read."""
     prior_rows = family.prior_rows(len(sample.floor), groups.sizes)
     matrices = shrunk(groups, prior_rows, sample.floor)
     if sample.rows.spherical:
         matrices[:] = matrices.mean(axis=1, keepdims=True)
     shapes = factorise(matrices, np.minimum(groups.sizes + prior_rows, groups.sizes.sum()))
     factors = Factors(groups.means.astype(np.float32), *shapes)
-    levels, clusters = fit_levels(groups.counts, sample.levels), np.arange(len(groups.sizes))
+    levels = fit_levels(groups.counts, sample.levels)
+    clusters = np.arange(len(groups.sizes)) if clusters is None else clusters
     return Mixture(groups.sizes, factors, levels, clusters, dof, sample.column_weights)
 
 
 def improved(mixture: Mixture, totals: Statistics, sample: Sample, family: Family) -> Mixture:
     """Take the M-step, and keep the components' clusters."""
-    stepped = m_step(moments(totals, mixture), sample, family, mixture.dof)
-    return replace(stepped, clusters=mixture.clusters)
+    return m_step(moments(totals, mixture), sample, family, mixture.dof, mixture.clusters)
 
 
 def start(sample: Sample, points: np.ndarray, labels: np.ndarray, family: Family) -> Mixture:
     """Give each distinct label a component, from (n, d) completions of the rows' numbers."""
-    labels = np.unique(labels, return_inverse=True)[1].astype(np.int32)
-    members = np.asarray(labels == np.arange(labels.max() + 1)[:, None], np.float32)
-    sizes, d = members.sum(axis=1), points.shape[1]
-    means = members @ points / sizes[:, None]
-    spread = np.square(points - means[labels]).mean(axis=0) + sample.floor + 1e-6
+    labels = labels - labels.min() if labels.dtype != bool else labels.astype(int)
+    labels = (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
+    (sizes, means, spread), d = (
+        _plain_moments(np.ascontiguousarray(points), labels),
+        points.shape[1],
+    )
+    spread += sample.floor + 1e-6
     counts = np.zeros((len(sizes), len(sample.levels.shares) + 1))
     guess = Moments(sizes, means, np.outer(sizes, spread).reshape(len(sizes), d), counts)
     mixture = m_step(guess, sample, Family.INDEPENDENT)
@@ -106,6 +160,22 @@ def start(sample: Sample, points: np.ndarray, labels: np.ndarray, family: Family
         sample = replace(sample, rows=Rows(np.ascontiguousarray(points), sample.rows.codes))
     posterior = mixture.e_step(sample.rows, labels[None])
     return improved(mixture, statistics(sample, mixture, posterior, family), sample, family)
+
+
+@kernel
+def _plain_moments(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return each label's rows and mean, and the (d,) mean squares about those."""
+    (n, d), k = points.shape, labels.max() + 1
+    sizes, means, squares = np.zeros(k), np.zeros((k, d)), np.zeros(d)
+    for label in labels:
+        sizes[label] += 1
+    for i, label in enumerate(labels):
+        for j in range(d):
+            means[label, j] += points[i, j] * (1 / sizes[label])
+    for i, label in enumerate(labels):
+        for j in range(d):
+            squares[j] += (points[i, j] - means[label, j]) ** 2 * (1 / n)
+    return sizes, means, squares
 
 
 def start_unsearched(sample: Sample, labels: np.ndarray, family: Family) -> Mixture:
