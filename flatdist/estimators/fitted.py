@@ -47,11 +47,11 @@ class RowEstimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _table(self, X: Any) -> tuple[Any, Table]:
+    def _table(self, X: Any, balanced: bool = True) -> tuple[Any, Table]:
         """Return what holds the rows of X, and its blocks without the codes for missing."""
         data, codes = unwrap(X), MissingCodes.of(self.missing)
         codes.check([str(name) for name in getattr(data, "columns", range(n_columns(data)))])
-        table = Table.of(data)
+        table = Table.of(data, balanced)
         return data, table.map("blank", codes.blank) if any(codes) else table
 
     def _cluster(
@@ -62,7 +62,7 @@ class RowEstimator(BaseEstimator):
         store: Any = None,
         previous: RowEstimator | None = None,
     ) -> Run:
-        data, table = self._table(X)
+        data, table = self._table(X, balanced=store is None)
         describe = _coordinates if data.ndim == 3 else self._describe
         row_shape = data.shape[1:] if data.ndim == 3 else (n_columns(data),)
         earlier = (

@@ -181,14 +181,16 @@ class _Fitting:
         if found.mixture is None:
             return pool.model_of_nothing()
         if pool.settings.n_clusters is None and (fit := segments.overlapping(found)) is not None:
-            return self._model_of(fit, "overlapping")
+            mixture = self._fitted(fit)
+            mixture = segments.as_normals(mixture, pool, merging=False) or mixture
+            return pool.model(without_scattered(mixture), "overlapping")
         mixture = self._polished(pool.large_enough(self._peel(found.mixture, pool, self._enlarge)))
         if found.cell is None and pool.settings.radius is None:  # EM starves what cells found twice
             return pool.model(cells.pruned(mixture), "separated")
-        if segments.may_overlap(found, mixture, pool) and (
-            finer := segments.as_normals(mixture, pool)
-        ):
-            return pool.model(finer, "overlapping")
+        close = found.hierarchy and (found.hierarchy.touching or len(mixture) > mixture.n_clusters)
+        if close and (normal := segments.as_normals(mixture, pool, merging=True)):
+            more = normal.n_clusters > mixture.n_clusters
+            return pool.model(normal, "overlapping" if more else "separated")
         return pool.model(without_scattered(mixture), "separated")
 
     def _polished(self, mixture: Mixture) -> Mixture:
@@ -198,13 +200,10 @@ class _Fitting:
         spread = self.grown or Spread.of(pool.sample)
         return polished_in_groups(mixture, spread, pool.family(k, spread.n_rows))
 
-    def _model_of(self, fit: Fit, structure: str) -> Model:
+    def _fitted(self, fit: Fit) -> Mixture:
         assert self._found.cell is not None
         mixture = self.pool.large_enough(self._found.cell.lift(fit.mixture))
-        mixture = polished(mixture, self.pool, fit.family)
-        return self.pool.model(
-            mixture if structure == "given" else without_scattered(mixture), structure
-        )
+        return polished(mixture, self.pool, fit.family)
 
     def _peel(self, found: Mixture, pool: Pool, enlarge: Enlarge) -> Mixture:
         """Take out a cluster that holds most of the rows, and search the rest afresh."""
@@ -235,7 +234,7 @@ class _Fitting:
             and k != model.n_clusters + n_rare
             and (fit := self._fit_of(k, n_rare, model))
         ):
-            model = self._model_of(fit, "given")
+            model = self.pool.model(self._fitted(fit), "given")
         mixture = Mixture.join(model.mixture, *rare)
         mixture = mixture if k is None else count.with_clusters(mixture, k)
         structure = "given" if k else model.structure if model.n_clusters > 1 else "separated"

@@ -45,7 +45,7 @@ def polished_in_groups(mixture: Mixture, spread: Spread, family: Family | None) 
 
     So no task holds the statistics of all components, and the M-step is shared out too.
     """
-    nearest, runs = spread.nearest(mixture, mixture.boxes), np.arange(len(mixture))
+    nearest, runs = spread.nearest(mixture, indexed=True), np.arange(len(mixture))
     runs = runs * -(-len(mixture) // GROUP) // len(mixture)
     sharing = Sharing(runs, np.minimum(1, COMPONENT_ROWS / np.maximum(nearest.counts, 1)))
     steps = _n_steps(spread.n_rows, family)

@@ -55,10 +55,17 @@ def at_every_scale(
 
 def in_one_task(sample: Sample, stage: str, rough: bool) -> Mixture:
     """Do the same for one of many cells. Its midpoints, which take less time to find than to
-    store, stay in memory."""
+    store, stay in memory.
+
+    A `rough` search takes few partners, as more would outnumber the piece of a cluster in one cell.
+    """
     bare, everyone = Cell.of(sample), range(len(sample))
-    points = _complete(slots.with_partners(bare.flats, everyone), bare.flats, everyone)
-    graph = partners.nearest_points(points, 0, len(points))
+    most = partners.MIN_PARTNERS if rough else partners.MAX_PARTNERS
+    slot = slots.with_partners(bare.flats, everyone, most)
+    points = _complete(slot, bare.flats, everyone)
+    kept = cells.with_close_partners(bare.flats, slots.Slot.of(slot).distances)
+    sample, bare, points = sample[kept], replace(bare, points=points)[kept], points[kept]
+    graph = partners.nearest_points(points, 0, len(points), most)
     cell, hierarchy = _agglomerate(bare, points, graph, stage, stages.MIN_LEAF, rough)
     mixture = hierarchy.mixture
     labels = hierarchy.leaves if rough else mixture.near(cell.sample.rows).likeliest

@@ -42,36 +42,40 @@ def best_fit(cell: Cell, hierarchy: Hierarchy, k: int) -> Fit:
     return compute([task("segments", segments.best_fit, cell, tree, k)])[0][0]
 
 
-def may_overlap(found: Found, mixture: Mixture, pool: Pool) -> bool:
-    """Tell whether convex clusters touch each other, and the pool has rows to spare."""
-    touching = found.hierarchy is not None and found.hierarchy.touching
-    convex = 1 < len(mixture) == mixture.n_clusters <= normals.MAX_CLUSTERS
-    return (
-        touching
-        and convex
-        and pool.family(len(mixture)) is Family.FREE
-        and len(pool) > pool.first_size
-    )
+def as_normals(mixture: Mixture, pool: Pool, merging: bool) -> Mixture | None:
+    """Where a pool has rows to spare, halve clusters until each is normal.
 
-
-def as_normals(mixture: Mixture, pool: Pool) -> Mixture | None:
-    """Halve clusters until each is normal. Return None if they are already, or never come to be."""
-    first = mixture
+    Return None if they are already, or never come to be. With `merging`, copies are dropped too.
+    """
+    k = len(first := mixture)
+    plenty = pool.family(k) is Family.FREE and len(pool) > pool.first_size
+    if not (plenty and 1 < k <= normals.MAX_CLUSTERS):
+        return None
+    if (apart := mixture if k == mixture.n_clusters else normals.unlinked(mixture)) is None:
+        return None
+    mixture, gains = apart, np.full(k, np.nan)
     for _ in range(normals.ROUNDS):
-        labels = pool.labels(mixture)
-        clusters = (
-            (pool.sample[np.flatnonzero(labels == c)], mixture.of_cluster(c))
-            for c in range(len(mixture))
+        untried = np.flatnonzero(np.isnan(gains))
+        labels, parts = pool.labels(mixture), list(map(mixture.of_cluster, range(len(mixture))))
+        samples = (pool.sample[np.flatnonzero(labels == c)] for c in untried)
+        tries = compute(
+            task("halve", normals.halved, own, parts[c])
+            for c, own in zip(untried, samples, strict=True)
         )
-        parts, gains = zip(
-            *compute(task("halve", normals.halved, *own) for own in clusters), strict=True
-        )
-        if np.quantile(gains, 0.25) > 1.5 * normals.MAX_GAIN:  # hardly any is normal
+        for c, (part, gain) in zip(untried, tries, strict=True):
+            parts[c], gains[c] = part, gain
+        if len(gains) > 4 and np.quantile(gains, 0.25) > 2 * normals.MAX_GAIN:  # few are normal
             return None
-        if sum(map(len, parts)) == len(mixture):
+        lengths = np.array([len(part) for part in parts])
+        if lengths.max() == 1:
             break
+        gains = np.where(lengths > 1, np.nan, gains).repeat(lengths)
         mixture = polished(Mixture.join(*parts), pool, Family.FREE)
-    return mixture if mixture is not first and np.median(gains) < normals.MAX_GAIN else None
+    if not normals.are_normal(gains):
+        return None
+    if merging and (merged := normals.without_copies(mixture, pool.sample)) is not mixture:
+        return polished(merged, pool, Family.FREE)
+    return None if mixture is first else mixture
 
 
 def overlapping(found: Found) -> Fit | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -12,10 +12,9 @@ from dask.delayed import Delayed
 
 from flatdist.execution.scheduler import compute, compute_watched, n_threads
 from flatdist.execution.table import FAN_IN, Table, constant, persist, task
-from flatdist.hierarchy.cells import Labelled, Sharing
+from flatdist.hierarchy.cells import NARROW, Labelled, Sharing
 from flatdist.mixture.mixture import BOX, Mixture
 from flatdist.mixture.sample import Sample
-from flatdist.mixture.shortlist import Index
 from flatdist.model.pool import Pool
 
 #: The fewest rows in a block. There are at most `FAN_IN` blocks, since a cell draws on them all.
@@ -61,9 +60,15 @@ class Spread:
         shared = constant(mixture)
         return self._counted(task("peel", _without, b, shared, cluster) for b in self.blocks)
 
-    def nearest(self, mixture: Mixture, index: Index | None = None) -> Nearest:
+    def nearest(self, mixture: Mixture, indexed: bool = False) -> Nearest:
         """Give each row to a component."""
-        return Nearest.of(Labelled.of, self.blocks, mixture, index)
+        shared = constant((mixture, mixture.index(NARROW) if indexed else None))
+        return Nearest.of(task("nearest", Labelled.of, block, shared) for block in self.blocks)
+
+    def where_fitting(self, mixture: Mixture) -> Nearest:
+        """See `Labelled.where_fitting`."""
+        shared = constant((mixture, mixture.index(NARROW), mixture.index(BOX)))
+        return Nearest.of(task("nearest", Labelled.where_fitting, b, shared) for b in self.blocks)
 
 
 def _without(sample: Sample, mixture: Mixture, cluster: int) -> Sample:
@@ -77,15 +82,14 @@ class Nearest(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, label: Callable[..., Labelled], blocks: Sequence[Delayed], *by: Any) -> Nearest:
-        shared = [constant(own) for own in by]
-        blocks = persist(task("nearest", label, block, *shared) for block in blocks)
+    def of(cls, labelled: Iterable[Delayed]) -> Nearest:
+        blocks = persist(labelled)
         counts = compute(task("count", attrgetter("counts"), block) for block in blocks)
         return cls(blocks, np.sum(counts, axis=0))
 
-    def where_fitting(self, mixture: Mixture) -> Nearest:
-        """See `Labelled.where_fitting`."""
-        return self.of(Labelled.where_fitting, self.blocks, mixture, mixture.index(BOX))
+    def with_strays_by(self, pivots: Mixture) -> Nearest:
+        shared = constant(pivots)
+        return self.of(task("nearest", Labelled.with_strays_by, b, shared) for b in self.blocks)
 
     def in_cells(
         self,

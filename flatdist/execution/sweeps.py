@@ -23,6 +23,8 @@ from flatdist.storage.records import Form, Records
 
 #: The answer has stopped changing once its number of clusters moves by less than this share.
 SETTLED = 0.03
+#: Sweeps go on until then, and until one leaves over this share of its rows to the next.
+STALLED = 0.7
 #: Most sweeps over the cells of one round.
 MAX_SWEEPS = 6
 #: Cells that are asked whether there are many small clusters.
@@ -33,12 +35,13 @@ class Probe(NamedTuple):
     """What a few cells hold."""
 
     clusters_per_cell: float
-    #: The share of their rows in clusters that lie far from all others.
+    #: The share of their clustered rows in clusters that lie far from all others.
     isolated: float
 
 
 @dataclass(frozen=True)
 class Sweeps:
+    spread: Spread
     pivots: Mixture
     #: The rows by their nearest pivot, which gives the first cells.
     first: Nearest
@@ -52,33 +55,37 @@ class Sweeps:
         cls, pool: Pool, spread: Spread, records: Records, report: Callable[[int, int], None]
     ) -> Sweeps:
         pivots = cells.pivots(pool.sample, spread.n_rows)
-        return cls(pivots, spread.nearest(pivots), pool.settings.stage, records, report)
+        return cls(spread, pivots, spread.nearest(pivots), pool.settings.stage, records, report)
 
     def probe(self, rough: bool) -> Probe:
         """Search the first cells. Idle threads take the next ones, which the first sweep needs."""
         sharing = Sharing.by_pivots(self.first.counts)
         some = sharing.first(max(PROBED, n_threads() * rough))
         found = [cells.census(own) for own in self._sweep(0, self.first, some, rough)[:PROBED]]
-        n_clusters, n_isolated = np.sum([(0, 0), *found], axis=0)
-        n_rows = sharing.first(PROBED).n_rows(self.first.counts)
+        n_clusters, n_isolated, n_rows = np.sum([(0, 0, 0), *found], axis=0)
         return Probe(n_clusters / max(1, len(found)), n_isolated / max(1, n_rows))
 
     def run(self, min_settled: float = 0) -> Mixture | None:
         """Give up if two sweeps settle less than `min_settled` of the rows."""
         nearest, sharing = self.first, Sharing.by_pivots(self.first.counts)
-        peeled, n_before = list[Mixture](), 0
+        peeled, n_before, n_left = list[Mixture](), 0, 0
         for sweep in range(MAX_SWEEPS):
             if not (parts := peeled + self._sweep(sweep, nearest, sharing, rough=not sweep)):
                 return None
-            nearest = self.first.where_fitting(found := Mixture.join(*parts))
-            settled, sharing = cells.settle(found, self.pivots, nearest.counts)
+            nearest = self.spread.where_fitting(found := Mixture.join(*parts))
+            pivots = cells.pivots_for(nearest.counts[-1], self.pivots)
+            nearest = nearest.with_strays_by(pivots) if len(pivots) > 1 else nearest
+            settled, sharing = cells.settle(found, pivots, nearest.counts, not sweep)
             if sweep and settled.sizes.sum() < min_settled * nearest.counts.sum():
                 return None
             if not sharing.n_cells and len(settled):
                 return cells.pruned(settled)
-            if not sharing.n_cells or (sweep and abs(len(found) - n_before) <= SETTLED * n_before):
+            steady = abs(len(found) - n_before) <= SETTLED * n_before
+            if not sharing.n_cells or (
+                steady and sharing.n_rows(nearest.counts) > STALLED * n_left
+            ):
                 break
-            peeled, n_before = [settled], len(found)
+            peeled, n_before, n_left = [settled], len(found), sharing.n_rows(nearest.counts)
         return cells.pruned(replace(found, sizes=nearest.counts[: len(found)] + 1e-3))
 
     def _sweep(self, number: int, nearest: Nearest, sharing: Sharing, rough: bool) -> list[Mixture]:
@@ -89,7 +96,7 @@ class Sweeps:
             sharing,
             self.stage,
             rough,
-            self.records / ("rough" if rough else f"sweep-{number}"),
+            self.records / f"{'rough' if rough else 'sweep'}-{number + 1}",
             report=lambda done, total: self.report(tau * done // total, tau),
         )
         return [mixture for mixture in found if mixture is not None]

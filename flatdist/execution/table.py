@@ -59,10 +59,11 @@ class Table:
     stored: bool = False
 
     @classmethod
-    def of(cls, data: Any) -> Table:
+    def of(cls, data: Any, balanced: bool = False) -> Table:
         """Wrap a NumPy, Zarr or Dask array or a pandas or Dask frame, without copying it.
 
-        Blocks of unknown length are counted, which reads them.
+        Blocks of unknown length are counted, which reads them. `balanced` blocks in memory keep
+        this machine's threads equally busy, and so cannot be matched with a store.
         """
         if is_instance(data, "dask.array", "Array"):
             whole_rows = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
@@ -72,6 +73,9 @@ class Table:
         n_rows = data.shape[0]
         step = max(1, min(BLOCK_ROWS, BLOCK_CELLS // max(1, int(np.prod(data.shape[1:])))))
         stored = is_instance(data, "zarr", "Array")
+        if balanced and not stored and n_rows > step // 8:
+            n_blocks = -(-n_rows // (step * n_threads())) * n_threads()
+            step = max(step // 16, -(-n_rows // max(n_blocks, 2 * n_threads())))
         if stored:
             step = data.chunks[0] * max(1, step // data.chunks[0])
         spans = [slice(*ends) for ends in pairwise([*range(0, max(n_rows, 1), step), n_rows])]

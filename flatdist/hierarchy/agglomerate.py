@@ -68,8 +68,7 @@ def agglomerate(cell: Cell, leaves: np.ndarray, rough: bool = False) -> Hierarch
     sample = cell.sample
     if rough:
         state = _State.of(cell, Family.INDEPENDENT, leaves)
-        for _ in range(3):
-            state.step()
+        state.step()
         return Hierarchy(state.mixture, Tree.over(state.mixture), state.labels, state.family, False)
     if sample.allowed(Family.FREE) is Family.FREE and cell.thin:
         free = _agglomerate(cell, Family.FREE, leaves)
@@ -303,11 +302,14 @@ def _is_detail(pair: Mixture, mixture: Mixture) -> bool:
 
 
 def _is_bent(pair: Mixture) -> bool:
-    if not pair.factors.ranks.any():
-        return False
-    matrices, shares = pair.scale_matrices(), pair.sizes / pair.sizes.sum()
-    common, step = np.tensordot(shares, matrices, 1), np.subtract(*pair.factors.centres)
-    whole = common + shares.prod() * np.outer(step, step)
-    axes = np.linalg.eigh(whole)[1]
-    volumes = np.linalg.slogdet(axes[:, -3:].T @ np.stack([common, *matrices]) @ axes[:, -3:])[1]
-    return bool(volumes[0] - shares @ volumes[1:] > 2 * BEND)
+    return bool(pair.factors.ranks.any() and cost_of_one_shape(pair, 3) > BEND)
+
+
+def cost_of_one_shape(mixture: Mixture, n_directions: int) -> float:
+    """Return the nats a row that a common shape would cost, in the leading directions."""
+    matrices, shares = mixture.scale_matrices(), mixture.sizes / mixture.sizes.sum()
+    common = np.tensordot(shares, matrices, 1)
+    steps = mixture.factors.centres - shares @ mixture.factors.centres
+    axes = np.linalg.eigh(common + (shares * steps.T) @ steps)[1][:, -n_directions:]
+    volumes = np.linalg.slogdet(axes.T @ np.stack([common, *matrices]) @ axes)[1]
+    return float(volumes[0] - shares @ volumes[1:]) / 2

@@ -17,10 +17,11 @@ from flatdist.columns.encoding import UNITS
 from flatdist.density.stages import MIN_LEAF
 from flatdist.density.union_find import flatten, union_all
 from flatdist.geometry.jit import kernel
+from flatdist.geometry.pairs import meet
 from flatdist.hierarchy.tree import Tree
 from flatdist.mixture import em
 from flatdist.mixture.kmeans import kmeans
-from flatdist.mixture.mixture import BOX, Mixture
+from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.posterior import normal_deviates
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family, Sample
@@ -41,6 +42,8 @@ SAME, FAR = 3.5, 6.5
 WIDE, WIDE_SHARE = 4.0, 0.1
 #: The variance of a standardised number of which nothing is known.
 PRIOR_VARIANCE = UNITS**2 / 12
+#: Nearly all rows lie within this many standard deviations of their centre in every column.
+NARROW = 3.5
 #: A component fits a row within this many normal deviates.
 FITTING = 2.0
 #: A component with fewer rows is dropped.
@@ -55,28 +58,40 @@ class Labelled(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, sample: Sample, mixture: Mixture, index: Index | None = None) -> Labelled:
+    def of(cls, sample: Sample, by: tuple[Mixture, Index | None]) -> Labelled:
         """Label rows by their nearest components."""
-        labels = mixture.shortlist(sample.rows, 1, index=index)[0]
-        return cls(sample, labels, np.bincount(labels, minlength=len(mixture)))
+        labels = by[0].shortlist(sample.rows, 1, index=by[1])[0]
+        return cls(sample, labels, np.bincount(labels, minlength=len(by[0])))
 
-    def where_fitting(self, mixture: Mixture, index: Index) -> Labelled:
-        """Label rows by K components. A stray, which fits none, gets its present label plus K.
+    @classmethod
+    def where_fitting(cls, sample: Sample, by: tuple[Mixture, Index, Index]) -> Labelled:
+        """Label rows by a mixture's K components, through a narrow index and then a wide one.
 
-        Of several that fit a row the largest takes it, so that copies and fringes starve.
+        A stray, which fits no component, gets the label K.
         """
-        rows = self.sample.rows
-        found = mixture.holding(rows, index, 3, BOX**2)
-        labels, shared = found[0], np.flatnonzero((found[1:] >= 0).any(axis=0))
-        found, rows = np.ascontiguousarray(found[:, shared]), rows[shared]
-        distances = mixture.independent.mahalanobis(rows, found)[0]
-        fits = (found >= 0) & (normal_deviates(distances, rows.n_known) < FITTING)
-        labels[shared] = np.take_along_axis(
-            found, (fits * mixture.sizes[found]).argmax(axis=0)[None], 0
-        )[0]
-        labels = np.where(labels < 0, self.labels + len(mixture), labels)
-        counts = np.bincount(labels, minlength=len(mixture) + len(self.counts))
-        return Labelled(self.sample, labels, counts)
+        (mixture, narrow, wide), rows = by, sample.rows
+        labels = _largest_fitting(rows, mixture, narrow)
+        missed = np.flatnonzero(labels < 0)
+        labels[missed] = _largest_fitting(rows[missed], mixture, wide)
+        labels[labels < 0] = len(mixture)
+        return cls(sample, labels, np.bincount(labels, minlength=len(mixture) + 1))
+
+    def with_strays_by(self, pivots: Mixture) -> Labelled:
+        """Add to the last label, that of the strays, the number of their nearest pivot."""
+        labels, k = self.labels.copy(), len(self.counts) - 1
+        labels[labels == k] += pivots.shortlist(self.sample.rows[labels == k], 1)[0]
+        return Labelled(self.sample, labels, np.bincount(labels, minlength=k + len(pivots)))
+
+
+def _largest_fitting(rows: Rows, mixture: Mixture, index: Index) -> np.ndarray:
+    """Of several components that fit a row the largest takes it, so that copies starve."""
+    found = mixture.holding(rows, index, 3, 2 * NARROW**2)
+    labels, shared = found[0], np.flatnonzero((found[1:] >= 0).any(axis=0))
+    found, rows = np.ascontiguousarray(found[:, shared]), rows[shared]
+    distances = mixture.independent.mahalanobis(rows, found)[0]
+    fits = (found >= 0) & (normal_deviates(distances, rows.n_known) < FITTING)
+    labels[shared] = found[(fits * mixture.sizes[found]).argmax(axis=0), np.arange(len(shared))]
+    return labels
 
 
 class Sharing(NamedTuple):
@@ -134,6 +149,11 @@ def pivots(some: Sample, n_rows: int) -> Mixture:
     return em.start_unsearched(some, labels, Family.INDEPENDENT)
 
 
+def pivots_for(n_strays: int, pivots: Mixture) -> Mixture:
+    """Take fewer pivots for fewer rows, so that their clusters fall into fewer pieces."""
+    return pivots[np.arange(min(len(pivots), 1 + n_strays // CELL_ROWS))]
+
+
 def candid(mixture: Mixture, rows: Rows, labels: np.ndarray) -> Mixture:
     """Widen components by what their rows leave open about their centres.
 
@@ -158,10 +178,22 @@ def without_wide(mixture: Mixture) -> Mixture:
     return mixture[np.flatnonzero(_tight(mixture))]
 
 
+def with_close_partners(flats: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Leave out the rows whose clusters lie in other cells, given each one's run of distances."""
+    n = len(flats)
+    others = meet(flats, flats, np.column_stack([np.arange(n // 2), n - 1 - np.arange(n // 2)]))[1]
+    third = np.sort(distances.reshape(n, -1), axis=1)[:, :3][:, -1]
+    kept = np.flatnonzero(_small(third**2, np.mean(others**2)))
+    return kept if len(kept) > 1 else np.arange(n)
+
+
 def _tight(mixture: Mixture) -> np.ndarray:
-    widths, centres = mixture.variances.sum(axis=1), mixture.factors.centres
-    whole = widths.mean() + centres.var(axis=0).sum()
-    return widths <= max(WIDE * np.sort(widths)[len(widths) // 10], WIDE_SHARE * whole)
+    widths = mixture.variances.sum(axis=1)
+    return _small(widths, widths.mean() + mixture.factors.centres.var(axis=0).sum())
+
+
+def _small(squares: np.ndarray, whole: float) -> np.ndarray:
+    return squares <= max(WIDE * np.sort(squares)[len(squares) // 10], WIDE_SHARE * whole)
 
 
 def _groups(mixture: Mixture) -> tuple[np.ndarray, np.ndarray]:
@@ -195,13 +227,15 @@ def _isolated(mixture: Mixture) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return parent, neighbours, ~mixed[neighbours + 1]
 
 
-def census(mixture: Mixture) -> tuple[int, float]:
-    """Return the clusters among a cell's components, and the rows of those that lie far apart."""
+def census(mixture: Mixture) -> tuple[int, float, float]:
+    """Return the clusters among a cell's components, the rows of the isolated ones, and all."""
     parent, _, isolated = _isolated(mixture)
-    return len(np.unique(parent)), mixture.sizes[isolated].sum()
+    return len(np.unique(parent)), mixture.sizes[isolated].sum(), mixture.sizes.sum()
 
 
-def settle(mixture: Mixture, pivots: Mixture, counts: np.ndarray) -> tuple[Mixture, Sharing]:
+def settle(
+    mixture: Mixture, pivots: Mixture, counts: np.ndarray, rough: bool
+) -> tuple[Mixture, Sharing]:
     """Peel off the clusters that lie far from all others, and share the other rows out into cells.
 
     Cells cut clusters into pieces. Those of a settled cluster become one component, and those of
@@ -212,6 +246,9 @@ def settle(mixture: Mixture, pivots: Mixture, counts: np.ndarray) -> tuple[Mixtu
     live = np.flatnonzero(own >= min(LEAST_ROWS, own.max()))
     mixture, own = mixture[live], own[live]
     parent, neighbours, isolated = _isolated(mixture)
+    if rough:  # which has tested nothing, so that a wider one may be two
+        widths = np.median(mixture.variances, axis=1) if mixture.variances.size else own * 0
+        isolated &= ~np.isin(parent, parent[widths > WIDE / 2 * np.median(widths)])
     settled, rest = np.flatnonzero(isolated), np.flatnonzero(~isolated)
     peeled = _merged(mixture[settled], parent[settled], own[settled])
     # Neighbours stay together too, as long as one cell holds them.
@@ -221,7 +258,9 @@ def settle(mixture: Mixture, pivots: Mixture, counts: np.ndarray) -> tuple[Mixtu
     places = np.vstack([np.c_[m.factors.centres, np.exp(m.levels)] for m in (mixture, pivots)])
     least = max(MIN_LEAF, np.median(peeled.sizes) / 2 if len(peeled) else 0)
     sharing = Sharing(np.full(len(counts), -1), np.zeros(len(counts)))
-    sharing.cells[names], sharing.shares[names] = _shared_out(groups, counts[names], places, least)
+    sharing.cells[names], sharing.shares[names] = _shared_out(
+        groups, counts[names], places, len(pivots), least
+    )
     return peeled, sharing
 
 
@@ -243,12 +282,17 @@ def _merged(pieces: Mixture, names: np.ndarray, counts: np.ndarray) -> Mixture:
 
 
 def _shared_out(
-    groups: np.ndarray, counts: np.ndarray, places: np.ndarray, least: float
+    groups: np.ndarray, counts: np.ndarray, places: np.ndarray, n_pivots: int, least: float
 ) -> Sharing:
-    """Pack components, in groups that lie at `places`, into cells with at least so many rows."""
+    """Pack components, in groups that lie at `places`, into cells with at least so many rows.
+
+    The last few are pivots.
+    """
     totals, cells = np.bincount(groups, counts), np.full(groups.max() + 1, -1)
     # A large cluster needs no more rows than a small one to be found again.
-    sizes = np.minimum(totals, np.minimum(np.bincount(groups) * CELL_ROWS // 2, MAX_CELL_ROWS))
+    most = np.minimum(np.bincount(groups) * CELL_ROWS // 2, MAX_CELL_ROWS)
+    most[groups[-n_pivots:]] = 2 * CELL_ROWS
+    sizes = np.minimum(totals, most)
     packed = _pack(np.flatnonzero(sizes), sizes, places)
     for number, own in enumerate(own for own in packed if sizes[own].sum() >= least):
         cells[own] = number

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from flatdist.hierarchy.agglomerate import DETAIL, cost_of_one_shape
 from flatdist.mixture import em
 from flatdist.mixture.covariance import FLOOR_SHARE
 from flatdist.mixture.kmeans import kmeans
@@ -15,8 +16,10 @@ from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.polish import DOFS
 from flatdist.mixture.sample import Family, Sample
 
-#: Clusters are normal if halving the median one gains less than this many nats a row.
+#: A cluster is normal if halving it gains less than this many nats a row.
 MAX_GAIN = 0.3
+#: Linked components are no bend if their shapes differ by this many nats a row outside of it.
+MIN_UNLIKE = 2.0
 #: Halves are distinct if they would mislabel less than this share of the smaller one.
 MAX_CONFUSION = 0.2
 #: A cluster is fitted on at most this many rows, and judged on a third as many.
@@ -39,6 +42,7 @@ def halved(sample: Sample, whole: Mixture) -> tuple[Mixture, float]:
     sample = replace(sample, rows=replace(sample.rows, values=values))
     held, fitted = sample[: len(sample) // 4], sample[len(sample) // 4 :]
     one, posterior = em.fit(fitted, replace(whole, dof=DOFS[-1]), family, 4)
+    heavy = em.fit(fitted, replace(one, dof=DOFS[1]), family, 1)[0]
     offsets = fitted.rows.offsets(posterior.likeliest, one.factors)
     points, scores = offsets + one.factors.centres[0], posterior.outlier_scores
     starts = [kmeans(offsets, 2, rng, 2), scores > np.median(scores)]  # by place, and by spread
@@ -46,9 +50,42 @@ def halved(sample: Sample, whole: Mixture) -> tuple[Mixture, float]:
     tries = [em.fit(fitted, first, family, 3) for first in firsts]
     two = em.fit(fitted, max(tries, key=lambda own: own[1].log_density.sum())[0], family, 6)[0]
     posterior = two.e_step(held.rows)
-    gain = float(np.mean((posterior.log_density - one.e_step(held.rows).log_density).clip(-5, 5)))
+    singles = (
+        own.e_step(held.rows).log_density for own in (one, heavy, replace(heavy, dof=DOFS[0]))
+    )
+    gain = min(float(np.mean((posterior.log_density - own).clip(-5, 5))) for own in singles)
     shares = posterior.responsibilities
     # The share of rows that the halves would mislabel, against what their sizes alone would.
     confusion = shares.min(axis=0).mean() / (shares.mean(axis=1).min() + 1e-9)
     distinct = gain > MAX_GAIN and confusion < MAX_CONFUSION and two.sizes.min() > len(fitted) / 12
     return two.scaled(whole.sizes[0] / two.sizes.sum()) if distinct else whole, gain
+
+
+def unlinked(mixture: Mixture) -> Mixture | None:
+    """Make each component a cluster, unless some trace a bend. Those of a bend differ only in the
+    three directions in which it lies."""
+    d, several = mixture.variances.shape[1], np.flatnonzero(np.bincount(mixture.clusters) > 1)
+    for chain in map(mixture.of_cluster, several):
+        noise = d**2 * len(chain) / (4 * chain.sizes.sum())
+        if cost_of_one_shape(chain, d) - cost_of_one_shape(chain, 3) < MIN_UNLIKE + noise:
+            return None
+    return mixture.grouped(np.arange(len(mixture)))
+
+
+def are_normal(gains: np.ndarray) -> bool:
+    """Tell whether most clusters are, given what halving gained. NaN is for untried."""
+    return bool(np.mean(gains < MAX_GAIN) > 0.5)
+
+
+def without_copies(mixture: Mixture, sample: Sample) -> Mixture:
+    """Drop each component whose rows a larger one close by would claim about as well."""
+    k = len(mixture)
+    shares = mixture.near(sample.rows[: 400 * k]).by(np.arange(k), k).T
+    small, large = np.nonzero(mixture.sizes[:, None] < mixture.sizes)
+    close = np.flatnonzero(mixture.gaps(small, large) < DETAIL**2)
+    small, large = small[close], large[close]
+    confusions = np.minimum(shares[small], shares[large]).sum(axis=1) / (
+        shares[small].sum(axis=1) + 1e-9
+    )
+    copies = small[confusions > 1.4 * MAX_CONFUSION]
+    return mixture[np.setdiff1d(np.arange(k), copies)] if len(copies) else mixture

@@ -12,6 +12,8 @@ from flatdist.pairs.partners import in_lanes, per_shared_column
 #: Rows that are probed for clusters which a mixture hides, and the share that must have twins, if
 #: those are crisp and if they are not.
 PROBES, MIN_TWINS, MIN_BLURRED_TWINS = 96, 0.12, 0.3
+#: Twins are sought among this many rows, and among all only if those show some, but few.
+FIRST_ROWS = 4096
 #: Twins are crisp if they grow by no more than this factor when the squared radius grows by half.
 CRISP = 1.3
 
@@ -36,12 +38,15 @@ def hidden_clusters(sample: Sample, mixture: Mixture, crisp_only: bool = False) 
     grain = 2 * sample.floor.mean() + 1e-5 * mixture.variances.mean()  # ties are no twins
     probes, others = rows[:PROBES], rows[PROBES:]
     images = 2 * mixture.factors.centres[mixture.shortlist(probes, 1)[0]] - probes.values
-    own, mirrored, wider = _twins(probes.values, images, others.values, grain)
+    for n_rows in sorted({min(FIRST_ROWS, len(others)), len(others)}):
+        own, mirrored, wider = _twins(probes.values, images, others.values[:n_rows], grain)
+        if own.sum() > 4 * PROBES or np.mean(own > 0) - np.mean(mirrored > 0) < MIN_TWINS / 6:
+            break
     crisp = wider.sum() <= CRISP * own.sum()
     needed = MIN_TWINS if crisp else np.inf if crisp_only else MIN_BLURRED_TWINS
     if np.mean(own > 0) - np.mean(mirrored > 0) < needed:
         return 0
-    return int(len(others) / max(MIN_TWINS, own.mean() - mirrored.mean()))
+    return int(n_rows / max(MIN_TWINS, own.mean() - mirrored.mean()))
 
 
 @kernel

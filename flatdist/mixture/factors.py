@@ -1,10 +1,12 @@
 """What EM asks of factor analysers and rows with gaps: distances, completions and moments."""
 
+from typing import Any
+
 import numpy as np
 
 from flatdist.geometry.jit import inner_kernel, kernel
 from flatdist.geometry.lanes import add_products, empty_lanes, invert, multiply, packed, substitute
-from flatdist.geometry.simd import LANES, item, load, maximum, store, total
+from flatdist.geometry.simd import LANES, bits, item, load, maximum, splat, sqrt, store, total
 from flatdist.mixture.solver import (
     BY_FACTORS,
     Factors,
@@ -12,32 +14,71 @@ from flatdist.mixture.solver import (
     batch,
     complete,
     is_prepared,
+    load_batch,
     new_solver,
     plan,
     prepare,
     solve,
+    solve_loaded,
 )
+
+#: From this rank on, a bound takes less than half the time of the route by factors.
+BOUNDED_RANK = 8
 
 
 @kernel
 def mahalanobis(
-    values: np.ndarray, candidates: np.ndarray, factors: Factors, weights: np.ndarray
+    values: np.ndarray, candidates: np.ndarray, factors: Factors, weights: np.ndarray, usual: float
 ) -> np.ndarray:
     """Return (2, C, n): squared distances from the rows to their (C, n) candidate components, and
-    the log-determinants of those on the rows' known columns. Both are 0 for the candidate −1."""
+    the log-determinants of those on the rows' known columns. Both are 0 for the candidate −1.
+
+    A row with one candidate and an outlier score surely below `usual` may get the distance 0.
+    """
     out, found = np.zeros((2, *candidates.shape), np.float32), empty_lanes(2)
     pairs, solver = plan(values, candidates, factors, weights, len(weights)), new_solver(factors)
     for number in range(len(pairs.batches)):
         c, first, count, h = batch(pairs, number)
         if not is_prepared(solver, c, h):
             prepare(solver, factors, weights, c, h)
-        distances, volumes = solve(values, pairs, number, solver)
+        distances, volumes = load_batch(values, pairs, number, solver)
+        bounded = usual > 0 and h == BY_FACTORS and factors.ranks[c] >= BOUNDED_RANK
+        for t in range(count * (bounded and len(candidates) > 1)):
+            bounded &= candidates[1, pairs.pairs[first + t, 1]] < 0
+        if bounded and not bits(splat(0.0) < _excess(solver, distances, weights, usual)):
+            distances = splat(0.0)
+        else:
+            distances, volumes = solve_loaded(solver, h, distances, volumes)
         store(found, 0, maximum(distances, 0))
         store(found, LANES, volumes)
         for t in range(count):
             place = item(pairs.pairs, 2 * (first + t))
             out[0, 0, place], out[1, 0, place] = found[0, t], found[1, t]
     return out
+
+
+@inner_kernel
+def _excess(solver: Solver, squares: Any, weights: np.ndarray, score: float) -> Any:
+    """Return by how much a bound on a batch's squared distances passes that of an outlier score.
+
+    Any factors f give the bound |f|² + |y − Uᵀ f|². These treat M as diagonal.
+    """
+    rank, d, freedom = solver.state[1], len(weights), splat(0.0)
+    for j in range(d):
+        freedom += load(solver.known, j * LANES) * weights[j]
+    multiply(solver.loadings, rank, d, solver.offsets, solver.solution, 0)
+    share = freedom * solver.strengths[rank]
+    for a in range(rank):
+        pull = load(solver.solution, a * LANES)
+        factor = pull / (share * solver.strengths[a] + 1)
+        squares += factor * (factor - pull * 2)
+        store(solver.solution, a * LANES, factor)
+    multiply(solver.upright, d, rank, solver.solution, solver.pulls, 0)
+    for j in range(0, d * LANES, LANES):
+        squares += load(solver.pulls, j) * load(solver.pulls, j) * load(solver.known, j)
+    variance = splat(2 / 9) / maximum(freedom, 1)
+    root = sqrt(variance) * score + 1 - variance
+    return squares - freedom * root * root * root * 0.99
 
 
 @kernel

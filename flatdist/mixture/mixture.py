@@ -24,6 +24,10 @@ SHORTLIST = 4
 #: With more components than this, a row's candidates come from an index. That leaves out those
 #: from which one of its numbers lies over `BOX` standard deviations away, if another fits it.
 INDEXED, BOX = 48, 6.0
+#: Components are crowded if the nearest other is within this many standard deviations a column.
+CROWDED = 3.0
+#: No naive cost is taken to be wrong by more than this, for each column.
+MAX_REACH = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +162,23 @@ class Mixture:
 
     @cached_property
     def _terms(self) -> Terms:
-        return Terms.of(self.factors.centres, self.variances, self.number_weights, self.level_terms)
+        return Terms.of(self.independent.factors, self.number_weights, self.level_terms)
+
+    @cached_property
+    def _screen(self) -> Mixture:
+        """The simpler mixture by whose costs `reach` is measured.
+
+        Where a few components crowd each other, a first factor halves their candidates.
+        """
+        if not 2 < len(self) <= INDEXED or not self.factors.ranks.any():
+            return self.independent
+        steps = np.square(self.factors.centres[:, None] - self.factors.centres) / self.variances
+        crowded = np.median(np.sort(steps.mean(axis=2), axis=1)[:, 1]) < CROWDED**2
+        return self.truncated(int(crowded))
+
+    @cached_property
+    def _screen_terms(self) -> Terms:
+        return Terms.of(self._screen.factors, self.number_weights, self.level_terms)
 
     def index(self, radius: float) -> Index:
         spreads = np.sqrt(self.variances / np.maximum(self.number_weights, 1e-20))
@@ -181,7 +201,8 @@ class Mixture:
             return self.everyone(len(rows))
         length = min(length, len(self))
         if index is None or rows.spherical:
-            return rows.shortlist(self._terms, length, reach)
+            terms = self._screen_terms if reach < np.inf else self._terms
+            return rows.shortlist(terms, length, reach)
         found = indexed(rows.values, rows.codes, self._terms, index, length, reach)
         if len(missed := np.flatnonzero(found[0] < 0)):
             again = rows[missed].shortlist(self._terms, length, reach)
@@ -195,10 +216,15 @@ class Mixture:
         """Return the components that are solved for each row."""
         return self.shortlist(rows, self.n_candidates, self.reach, self.boxes)
 
-    def near(self, rows: Rows) -> Posterior:
-        """Take the E-step among those. A row that fits none of them tries those beyond `reach`."""
-        posterior = self.e_step(rows, self.candidates(rows))
-        if self.reach < np.inf and len(far := np.flatnonzero(posterior.beyond(MIN_THRESHOLD))):
+    def near(self, rows: Rows, threshold: float = MIN_THRESHOLD, rough: bool = False) -> Posterior:
+        """Take the E-step among those. Rows whose outlier score passes `threshold` try them all.
+
+        If `rough`, a row with one candidate that surely does not pass it may get no distance.
+        """
+        candidates, weights = self.candidates(rows), self.number_weights
+        solved = rows.mahalanobis(candidates, self.factors, weights, threshold * rough)
+        posterior = self.posterior(rows, candidates, *solved)
+        if self.reach < np.inf and len(far := np.flatnonzero(posterior.beyond(threshold))):
             some = rows[far]
             posterior.amend(far, self.e_step(some, self.shortlist(some, self.n_candidates)))
         return posterior
@@ -217,9 +243,9 @@ class Mixture:
 
     def screened(self, rows: Rows) -> Mixture:
         """Shorten the lists of candidates to what all but a thousandth of these rows need."""
-        posterior = self.near(rows)
-        candidates = posterior.candidates
-        costs = self.independent.mahalanobis(rows, candidates).sum(axis=0)
+        candidates = replace(self, reach=MAX_REACH * (rows.n_columns + 4.0)).candidates(rows)
+        posterior = self.e_step(rows, candidates)
+        costs = self._screen.mahalanobis(rows, candidates).sum(axis=0)
         costs = np.where(candidates < 0, np.inf, costs - 2 * self.coded(rows, candidates))
         excess = costs - costs.min(axis=0)
         needed = np.where(posterior.responsibilities > 0.005, excess, 0).max(axis=0)

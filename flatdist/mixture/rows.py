@@ -55,10 +55,10 @@ class Rows:
         return self.n_known if (weights == 1).all() else _weigh_known(self.values, weights)
 
     def mahalanobis(
-        self, candidates: np.ndarray, factors: Factors, weights: np.ndarray
+        self, candidates: np.ndarray, factors: Factors, weights: np.ndarray, usual: float = 0.0
     ) -> np.ndarray:
         """See `factors.mahalanobis`."""
-        return kernels.mahalanobis(self.values, candidates, factors, weights)
+        return kernels.mahalanobis(self.values, candidates, factors, weights, float(usual))
 
     def moments(
         self,
@@ -96,7 +96,7 @@ class GeneralFlats(Rows):
         return across(flats[:, :1] - centres[..., None, :], flats[:, 1:])[:, 0]
 
     def mahalanobis(
-        self, candidates: np.ndarray, factors: Factors, weights: np.ndarray
+        self, candidates: np.ndarray, factors: Factors, weights: np.ndarray, usual: float = 0.0
     ) -> np.ndarray:
         out = np.zeros((2, *candidates.shape), np.float32)
         for slot, own in enumerate(candidates):

@@ -6,7 +6,7 @@ finds them by bit vectors, after Goldstein, Platt and Burges (2005), so a gap on
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from flatdist.geometry.simd import (
     item,
     load,
     load_some,
+    log,
     lowest_bit,
     maximum,
     minimum,
@@ -32,27 +33,33 @@ from flatdist.geometry.simd import (
     total,
     where,
 )
+from flatdist.mixture.solver import Factors
 
 #: Each column of an index is cut into this many bins. More sharpen the boxes, and fill the cache.
 BINS = 32
 
 
 class Terms(NamedTuple):
-    """A known number x costs (slope x + intercept)² + constant, and a code its `levels`."""
+    """A known number x costs z² + constant, with z = slope x + intercept, and a code its `levels`.
 
-    #: (K, 3, d rounded up to `LANES`): slopes, intercepts and constants, then zeros
+    A factor with the loadings u adds log (1 + Σ u²) − (Σ u z)² / (1 + Σ u²), over known numbers.
+    """
+
+    #: (K, 3 or 5, d rounded up to `LANES`): slopes, intercepts and constants, and perhaps u and u²
     numbers: np.ndarray
     levels: np.ndarray  #: (K, L + 1)
 
     @classmethod
-    def of(
-        cls, centres: np.ndarray, variances: np.ndarray, weights: np.ndarray, levels: np.ndarray
-    ) -> Terms:
-        """Take (K, d) moments, (d,) column weights and the (K, L + 1) log-probabilities."""
-        (k, d), slopes = centres.shape, np.sqrt(weights / variances)
-        numbers = np.zeros((k, 3, -(-d // LANES) * LANES), np.float32)
-        for place, own in enumerate((slopes, -slopes * centres, weights * np.log(variances))):
-            numbers[:, place, :d] = own
+    def of(cls, factors: Factors, weights: np.ndarray, levels: np.ndarray) -> Terms:
+        """Take components of rank 0 or 1, (d,) column weights and (K, L + 1) log-probabilities."""
+        (centres, noise, loadings, _), (k, d) = factors, factors.centres.shape
+        slopes = np.sqrt(weights / noise)
+        parts = [slopes, -slopes * centres, weights * np.log(noise)]
+        if loadings.shape[1]:
+            parts += [slopes * loadings[:, 0], np.square(slopes * loadings[:, 0])]
+        width = -(-d // LANES)
+        numbers = empty_lanes(k * len(parts) * width).reshape(k, len(parts), width * LANES)
+        numbers[:, :, d:], numbers[:, :, :d] = 0, np.stack(parts, axis=1)
         return cls(numbers, np.ascontiguousarray(-2 * levels, np.float32))
 
 
@@ -69,8 +76,9 @@ class Index(NamedTuple):
     @classmethod
     def of(cls, centres: np.ndarray, spreads: np.ndarray, radius: float) -> Index:
         d, some = centres.shape[1], slice(None, None, 1 + len(centres) // 512)
-        margin = np.minimum(np.median(spreads[some], axis=0), 1) * radius / 2
-        low, high = np.quantile(centres[some], [0.01, 0.99], axis=0) + np.outer([-1, 1], margin)
+        ordered, widths = np.sort(centres[some], axis=0), np.sort(spreads[some], axis=0)
+        margin, outer = np.minimum(widths[len(widths) // 2], 1) * radius / 2, len(ordered) // 100
+        low, high = ordered[outer].astype(float) - margin, ordered[-1 - outer].astype(float) + margin
         bins = np.zeros((2, -(-d // LANES) * LANES), np.float32)
         bins[:, :d] = BINS / (high - low), -low * BINS / (high - low)
         first, last = (
@@ -83,7 +91,9 @@ class Index(NamedTuple):
 @kernel
 def _members(first: np.ndarray, last: np.ndarray) -> np.ndarray:
     k, d = first.shape
-    members = np.zeros((max(d, 1), BINS + 1, -(-k // (32 * LANES)) * LANES), np.int32)
+    shape = max(d, 1), BINS + 1, -(-k // (32 * LANES)) * LANES
+    members = empty_lanes(shape[0] * shape[1] * shape[2] // LANES).view(np.int32).reshape(shape)
+    members.fill(0)
     for c in range(k):
         for j in range(len(members)):
             members[j, BINS, c // 32] |= 1 << c % 32
@@ -106,19 +116,28 @@ def among_all(
     for start in range(0, n, LANES):
         for t in range(LANES):
             starts[t] = min(start + t, n - 1) * d
-            for j in range(codes.shape[1]):
+        for j in range(codes.shape[1]):
+            for t in range(LANES):
                 levels[j, t] = codes[min(start + t, n - 1), j]
         lay_out(values, starts, plain)
         for j in range(0, d * LANES, LANES):
             x = load(plain, j)
             store(known, j, where(x == x, splat(1.0), 0))
             store(plain, j, where(x == x, x, 0))
-        _costs(plain, known, levels, terms, costs)
-        limit = splat(np.inf)
-        for slot in range(length):
-            least, best = limit, splat(-1 if slot else 0)  # costs may overflow
+        if terms.numbers.shape[1] > 3:
+            _costs_with_factor(plain, known, terms.numbers, costs)
+        else:
+            _costs(plain, known, terms.numbers, costs)
+        for j in range(len(levels)):
             for c in range(k):
-                cost = load(costs, c * LANES)
+                own = gather(terms.levels, c * terms.levels.shape[1], levels, j * LANES)
+                store(costs, c * LANES, load(costs, c * LANES) + own)
+        limit, best = splat(np.inf), splat(-1)
+        for slot in range(length):
+            least, taken, best = limit, best, splat(-1 if slot else 0)  # costs may overflow
+            for c in range(k):
+                cost = maximum(where(taken == c, splat(np.inf), -np.inf), load(costs, c * LANES))
+                store(costs, c * LANES, cost)
                 least, best = minimum(cost, least), where(cost < least, c, best)
             if not slot:
                 limit = least + reach
@@ -129,15 +148,13 @@ def among_all(
             if slot == n_slots:
                 found[slot, :start], n_slots = -1, slot + 1
             store_some(found, slot * n + start, best, n - start)
-            for c in range(k * (slot + 1 < length)):
-                store(costs, c * LANES, where(best == c, np.inf, load(costs, c * LANES)))
     return found[:n_slots]
 
 
 @inner_kernel
-def _costs(plain: Any, known: Any, levels: Any, terms: Terms, costs: np.ndarray) -> None:
+def _costs(plain: np.ndarray, known: np.ndarray, numbers: np.ndarray, costs: np.ndarray) -> None:
     """Write every component's cost for lanes of rows, whose gaps are 0."""
-    numbers, k, width = terms.numbers, len(terms.numbers), terms.numbers.shape[2]
+    k, _, width = numbers.shape
     for a in range(0, k, 2):
         b = min(a + 1, k - 1)
         first = second = splat(0.0)
@@ -148,18 +165,32 @@ def _costs(plain: Any, known: Any, levels: Any, terms: Terms, costs: np.ndarray)
             first += seen * (z * z + item(numbers, one + 2 * width))
             z = x * item(numbers, two) + item(numbers, two + width)
             second += seen * (z * z + item(numbers, two + 2 * width))
-        for j in range(len(levels)):
-            first += gather(terms.levels, a * terms.levels.shape[1], levels, j * LANES)
-            second += gather(terms.levels, b * terms.levels.shape[1], levels, j * LANES)
         store(costs, a * LANES, first)
         store(costs, b * LANES, second)
+
+
+@inner_kernel
+def _costs_with_factor(
+    plain: np.ndarray, known: np.ndarray, numbers: np.ndarray, costs: np.ndarray
+) -> None:
+    k, _, width = numbers.shape
+    for c in range(k):
+        squares = constants = pull = splat(0.0)
+        precision = splat(1.0)
+        for j in range(len(plain)):
+            seen, at = load(known, j * LANES), 5 * c * width + j
+            z = load(plain, j * LANES) * item(numbers, at) + seen * item(numbers, at + width)
+            squares, constants = squares + z * z, constants + seen * item(numbers, at + 2 * width)
+            pull += z * item(numbers, at + 3 * width)
+            precision += seen * item(numbers, at + 4 * width)
+        store(costs, c * LANES, squares + constants + log(precision) - pull * pull / precision)
 
 
 @kernel
 def indexed(
     values: np.ndarray, codes: np.ndarray, terms: Terms, index: Index, length: int, reach: float
 ) -> np.ndarray:
-    """Return (C, n) components as `among_all` does, from those whose box holds the row.
+    """Return (C, n) components of rank 0 as `among_all` does, from those whose box holds the row.
 
     A row gets none if it is so far from the best of them that one outside might be nearer.
     """

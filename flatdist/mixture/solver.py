@@ -66,6 +66,7 @@ class Solver(NamedTuple):
     columns: np.ndarray
     loadings: np.ndarray  #: (r, d), U
     upright: np.ndarray  #: (d, r), Uᵀ
+    strengths: np.ndarray  #: (r + 1,), each factor's Σ U², and after the last 1 / Σ w
     products: np.ndarray  #: (r (r + 1) / 2, d), each column's term of M
     precision: np.ndarray  #: (d + 1, d + 1), P − I, then zeros for lanes with fewer gaps
     #: (3,): the component, its rank, and a bit for each route that it is prepared for
@@ -164,6 +165,7 @@ def new_solver(factors: Factors) -> Solver:
         np.empty((5, max(d, 1)), np.float32),
         np.empty((r, d), np.float32),
         np.empty((d, r), np.float32),
+        np.empty(r + 1, np.float32),
         np.empty((packed(r), d), np.float32),
         np.zeros((side, side), np.float32),
         np.full(3, -1),
@@ -197,6 +199,8 @@ def prepare(solver: Solver, factors: Factors, weights: np.ndarray, c: int, h: in
             for b in range(a + 1):
                 for j in range(d):
                     solver.products[packed(a) + b, j] = loadings[a, j] * loadings[b, j]
+            solver.strengths[a] = solver.products[packed(a) + a].sum()
+        solver.strengths[rank] = 1 / weights.sum()
         return
     # Each factor is one update of Sherman and Morrison's. In float32 they would drift.
     whitened, volume = np.empty((rank, d)), 0.0
@@ -236,10 +240,20 @@ def batch(plan: Plan, number: int) -> tuple[int, int, int, int]:
 def solve(values: np.ndarray, plan: Plan, number: int, solver: Solver) -> tuple[Any, Any]:
     """Return the squared distances of a batch, and the log-determinants on its known columns.
 
-    Leaves its system factorised. Spare lanes repeat the last row.
+    Leaves its system factorised.
     """
-    d, offsets, system, columns = values.shape[1], solver.offsets, solver.system, solver.columns
-    _, first, count, h = batch(plan, number)
+    distance, volume = load_batch(values, plan, number, solver)
+    return solve_loaded(solver, plan.batches[number, 3], distance, volume)
+
+
+@inner_kernel
+def load_batch(values: np.ndarray, plan: Plan, number: int, solver: Solver) -> tuple[Any, Any]:
+    """Fill in `offsets` and `known`, and return what `solve` would without any factor.
+
+    Spare lanes repeat the last row.
+    """
+    d, offsets, columns = values.shape[1], solver.offsets, solver.columns
+    _, first, count, _ = batch(plan, number)
     for t in range(LANES):
         solver.starts[t] = np.int64(item(plan.pairs, 2 * (first + min(t, count - 1)) + 1)) * d
     lay_out(values, solver.starts, offsets)
@@ -252,6 +266,12 @@ def solve(values: np.ndarray, plan: Plan, number: int, solver: Solver) -> tuple[
         store(solver.known, j * LANES, known)
         distance += step * step
         volume += known * columns[2, j]
+    return distance, volume
+
+
+@inner_kernel
+def solve_loaded(solver: Solver, h: int, distance: Any, volume: Any) -> tuple[Any, Any]:
+    d, offsets, system, columns = len(solver.known), solver.offsets, solver.system, solver.columns
     if h == BY_FACTORS:
         rank = solver.state[1]
         multiply(solver.products, packed(rank), d, solver.known, system, 0)

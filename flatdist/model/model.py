@@ -26,6 +26,8 @@ STRUCTURES = ("separated", "overlapping", "none", "given")
 SPARSE_SHARE, MIN_CONFIDENCE = 0.25, 0.6
 #: Cells that are solved at once: few enough to stay in cache.
 CHUNK_CELLS = 2**19
+#: More are, until each component has this many rows to repay its preparation.
+COMPONENT_ROWS = 1024
 #: Cells of a frame that are read at once, since each column costs calls to pandas.
 READ_CELLS = 2**23
 
@@ -137,9 +139,8 @@ class Model:
     def chunks(self, block: Any, first_row: int = 0) -> Iterator[tuple[slice, Rows]]:
         """Encode a block a few rows at a time, so that no copy of it is ever made."""
         width = int(np.prod(block.shape[1:]))
-        step = max(
-            256, CHUNK_CELLS // max(width, 16), min(16 * len(self.mixture), READ_CELLS // width)
-        )
+        plenty = min(COMPONENT_ROWS * len(self.mixture), READ_CELLS // 2 // width)
+        step = max(256, CHUNK_CELLS // max(width, 16), plenty)
         stride = step * max(1, READ_CELLS // (step * width))
         for outer in range(0, len(block), stride):
             features = self.schema.read(take_rows(block, slice(outer, outer + stride)))
@@ -159,7 +160,7 @@ class Model:
     def decide(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Return the labels of encoded rows, and their confidence."""
         mixture, n_values = self.mixture, rows.n_known
-        posterior = mixture.near(rows)
+        posterior = mixture.near(rows, self.threshold, rough=True)
         components, confidence = posterior.likeliest, posterior.certainty
         if len(mixture) > len(self.label_map):
             components, confidence = _likeliest_cluster(
@@ -181,7 +182,9 @@ class Model:
         """Return the (n, n_clusters) probabilities, given that each row is in some cluster."""
         out = np.empty((len(block), self.n_clusters))
         for span, rows in self.chunks(block):
-            shares = self.mixture.near(rows).by(self.places, self.n_clusters) + 1e-300
+            shares = (
+                self.mixture.near(rows, self.threshold).by(self.places, self.n_clusters) + 1e-300
+            )
             out[span] = shares / shares.sum(axis=1, keepdims=True)
         return out
 

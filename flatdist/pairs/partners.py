@@ -17,16 +17,16 @@ PRIOR_COLUMNS = 0.5
 PANEL = 32
 
 
-def count_partners(n_flats: int) -> int:
-    return min(n_flats // 2, int(np.clip(n_flats**0.5 / 2, MIN_PARTNERS, MAX_PARTNERS)))
+def count_partners(n_flats: int, most: int = MAX_PARTNERS) -> int:
+    return min(n_flats // 2, most, max(MIN_PARTNERS, int(n_flats**0.5 / 2)))
 
 
-def nearest_flats(flats: np.ndarray, start: int, stop: int) -> np.ndarray:
+def nearest_flats(flats: np.ndarray, start: int, stop: int, most: int = MAX_PARTNERS) -> np.ndarray:
     """Return the (stop − start, k) partners of some flats, nearest first.
 
     Squared distances are taken per direction in which two flats can differ.
     """
-    (n, *_, d), k = flats.shape, count_partners(len(flats))
+    (n, *_, d), k = flats.shape, count_partners(len(flats), most)
     if flats.ndim == 2:
         return _nearest_rows(flats, start, stop, k)
     some, free = np.arange(start, stop), np.square(flats[:, 1:]).sum(axis=(1, 2))
@@ -98,12 +98,16 @@ def per_shared_column(
     return out
 
 
-def nearest_points(points: np.ndarray, start: int, stop: int) -> np.ndarray:
+def nearest_points(
+    points: np.ndarray, start: int, stop: int, most: int = MAX_PARTNERS
+) -> np.ndarray:
     """Return the (stop − start, k) neighbours of some of the (n, d) points, nearest first."""
     points = np.asarray(points - np.median(points[:128], axis=0), np.float32)
     left = np.column_stack([points[start:stop], np.ones(stop - start, np.float32)])
     right = np.vstack([-2 * points.T, np.einsum("ij,ij->i", points, points)])
-    return _least_products(left, np.ascontiguousarray(right), start, count_partners(len(points)))
+    return _least_products(
+        left, np.ascontiguousarray(right), start, count_partners(len(points), most)
+    )
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.geometry.pairs import close_pairs, meet
-from flatdist.pairs.partners import nearest_flats
+from flatdist.pairs.partners import MAX_PARTNERS, nearest_flats
 
 
 class Slot(NamedTuple):
@@ -32,9 +32,9 @@ def within_radius(
     return _rows(flats, pairs, np.sort(rows[pairs], axis=1))
 
 
-def with_partners(flats: np.ndarray, some: range) -> np.ndarray:
+def with_partners(flats: np.ndarray, some: range, most: int = MAX_PARTNERS) -> np.ndarray:
     """Pair each of some flats with its nearest partners."""
-    partners = nearest_flats(flats, some.start, some.stop)
+    partners = nearest_flats(flats, some.start, some.stop, most)
     pairs = np.column_stack([np.repeat(some, partners.shape[1]), partners.ravel()])
     return _rows(flats, pairs, pairs)
 

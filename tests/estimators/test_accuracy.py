@@ -292,6 +292,20 @@ def test_more_rows_part_normals_that_no_valley_does():
     assert np.mean(scores) > 0.85
 
 
+def test_normals_with_unlike_shapes_are_no_bent_cluster_and_a_bend_in_many_columns_is():
+    tables = (class_gaussians("satimage", 17_000, seed) for seed in range(8))
+    assert np.mean([agreement(truth, fitted(X).labels_) for X, truth in tables]) > 0.65
+
+    for seed in range(4):
+        rng, plane = (
+            np.random.default_rng(seed),
+            make_moons(17_000, noise=0.06, random_state=seed)[0],
+        )
+        X = plane @ rng.normal(size=(2, 10)) + 0.05 * rng.normal(size=(17_000, 10))
+        mixture = fitted(X)._model.mixture
+        assert len(mixture) > mixture.n_clusters
+
+
 def three(n=900, d=10, noise=None):
     rng, truth = np.random.default_rng(0), np.arange(n) % 3
     spread = rng.normal(size=(n, d)) if noise is None else noise(rng, (n, d))

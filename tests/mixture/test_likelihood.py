@@ -121,7 +121,7 @@ def naive_costs(mixture, rows):
 @given(seeds, shapes[0], st.sampled_from([3, 20]), st.sampled_from([1, 4]), st.booleans())
 def test_the_shortlist_is_that_of_a_sort(seed, d, k, length, limited):
     rng, reach = np.random.default_rng(seed), 6.0 if limited else 1e9
-    mixture, codes = random_mixture(rng, d, 1, k, 3), rng.integers(3, size=(37, 1), dtype="i4")
+    mixture, codes = random_mixture(rng, d, 0, k, 3), rng.integers(3, size=(37, 1), dtype="i4")
     mixture.column_weights[:d] = rng.integers(3, size=d)
     rows = Rows(with_gaps(rng.standard_normal((37, d), np.float32), 0.3, seed), codes)
     found, costs = mixture.shortlist(rows, length, reach), naive_costs(mixture, rows)
@@ -146,6 +146,29 @@ def test_the_index_finds_what_trying_every_component_does(seed, d, k, share):
     assert mixture.boxes is not None
     assert_array_equal(found >= 0, expected >= 0)
     assert_allclose(*(np.take_along_axis(costs, own, 0) for own in (found, expected)), 1e-4, 1e-2)
+
+
+@given(seeds, st.sampled_from([4, 17, 33]))
+def test_crowded_components_are_screened_with_their_first_factor(seed, d):
+    rng = np.random.default_rng(seed)
+    mixture = random_mixture(rng, d, 1, 9)
+    rows = Rows.of(with_gaps(rng.normal(size=(37, d)), 0.3, seed))
+    costs = mixture.mahalanobis(rows, mixture.everyone(37)).sum(axis=0)
+    found = np.take_along_axis(costs, mixture.shortlist(rows, 3, 1e9), 0)
+    assert_allclose(found, np.sort(costs, axis=0)[:3], atol=2e-3)
+
+
+@given(seeds, st.sampled_from([1.0, 1.3, 3.0]))
+def test_a_bound_changes_no_outlier_and_no_confidence(seed, width):
+    rng = np.random.default_rng(seed)
+    mixture = replace(random_mixture(rng, 150, 9), reach=50.0)
+    mixture.factors.centres[2] += 9
+    centres, noise, loadings, _ = (own[np.arange(99) // 33] for own in mixture.factors)
+    steps = (rng.normal(size=(99, 1, 9)) @ loadings)[:, 0] + noise**0.5 * rng.normal(size=(99, 150))
+    rows = Rows.of(with_gaps(centres + width * steps, 0.1, seed))
+    rough, exact = mixture.near(rows, rough=True), mixture.near(rows)
+    assert_array_equal(rough.beyond(5), exact.beyond(5))
+    assert_array_equal([rough.likeliest, rough.certainty], [exact.likeliest, exact.certainty])
 
 
 @given(seeds, st.floats(5, 30))
