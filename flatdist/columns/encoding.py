@@ -57,12 +57,9 @@ class Encoding:
 
     def codes(self, features: np.ndarray) -> np.ndarray:
         """Return the (n, q) places in `levels`, and L for a gap."""
-        codes = np.empty((len(features), len(self.coded)), np.int32)
-        for c, (f, span) in enumerate(zip(self.coded, self.spans, strict=True)):
-            levels, own = self.levels[span], features[:, f]
-            nearest = span.start + np.searchsorted(levels[1:] / 2 + levels[:-1] / 2, own)
-            codes[:, c] = np.where(own == own, nearest, len(self.levels))
-        return codes
+        if not len(self.coded):
+            return np.empty((len(features), 0), np.int32)
+        return _nearest_levels(features, self.coded, self.starts, self.levels)
 
     def restore(self, values: np.ndarray, j: int, schema: Schema) -> np.ndarray:
         """Turn standardised values of number j back into the column's own units."""
@@ -84,6 +81,22 @@ def _standardise(
     for i in range(len(flat)):
         wild |= abs(flat[i]) > np.float32(MAX_VALUE)
     return not wild
+
+
+@kernel
+def _nearest_levels(
+    features: np.ndarray, coded: np.ndarray, starts: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
+    codes = np.empty((len(features), len(coded)), np.int32)
+    for c, f in enumerate(coded):
+        for i in range(len(features)):
+            value, place, n_left = features[i, f], starts[c], starts[c + 1] - starts[c]
+            while n_left > 1:  # a binary search among the midpoints, with no branch on the value
+                half = n_left // 2
+                place += half * (levels[place + half] / 2 + levels[place + half - 1] / 2 < value)
+                n_left -= half
+            codes[i, c] = place if value == value else len(levels)
+    return codes
 
 
 def encode(features: np.ndarray, schema: Schema, common_units: bool = False) -> Encoding:

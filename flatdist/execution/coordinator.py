@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -92,7 +91,8 @@ def cluster(
             None if store is None else migrations.job_for(records, job, bool(saved)),
             progress,
         ) as progress:
-            model, labelled = _Fitting(rows, pool, records, Rounds(records, progress), saved).run()
+            fitting = _Fitting(rows, pool, records, Rounds(records, progress), saved)
+            model, labelled = fitting.run()
             model = naming.named(model, labelled.tally, settings, settings.min_rows(table.n_rows))
             if previous is not None:
                 before = previous.predict(labelled.tally.kept.block)
@@ -104,7 +104,8 @@ def cluster(
         naming.relabelled(labelled.tally, model),
         labelled.predictions(table, model.label_map),
     )
-    return Run(model, tally, predictions, sample, own_weights, Evidence(model, pool, tally.kept))
+    evidence = Evidence(model, pool, tally.kept, fitting.searched)
+    return Run(model, tally, predictions, sample, own_weights, evidence)
 
 
 class _Source(NamedTuple):
@@ -134,6 +135,8 @@ class _Fitting:
     saved: Model | None
     #: The largest sample so far, if the search outgrew the pool.
     grown: Spread | None = None
+    #: The search of the whole table, once a step has needed it.
+    searched: Found | None = None
 
     def run(self) -> tuple[Model, Pass]:
         if (stored := migrations.finished_pass(self.records)) is not None:
@@ -171,9 +174,10 @@ class _Fitting:
             self.grown = spread
         return spread
 
-    @cached_property
+    @property
     def _found(self) -> Found:
-        return self.rounds.find(self.pool, self._enlarge)
+        self.searched = self.searched or self.rounds.find(self.pool, self._enlarge)
+        return self.searched
 
     def _search(self) -> Model:
         """Find separated clusters, or else overlapping ones, and fit them to all of the pool."""

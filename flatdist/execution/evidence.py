@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from flatdist.execution.rounds import FLATS_PER_CLUSTER, Rounds
+from flatdist.execution.rounds import FLATS_PER_CLUSTER, Found, Rounds
 from flatdist.execution.scheduler import compute, computing, locally
 from flatdist.execution.search import at_every_scale
 from flatdist.execution.segments import best_fit, segmentations
@@ -34,6 +34,8 @@ class Evidence:
     pool: Pool
     #: Rows of each cluster, of which the pool has too few if there are many.
     kept: Kept
+    #: The run's own search, unless it was resumed.
+    found: Found | None
 
     @cached_property
     def _searched(self) -> tuple[Pool, Cell, Hierarchy]:
@@ -50,6 +52,14 @@ class Evidence:
             else max(min(pool.first_size, MAX_CELL_ROWS), k * FLATS_PER_CLUSTER)
         )
         pool = pool.holding(pool.draw(size))
+        if (
+            (found := self.found)
+            and found.cell
+            and found.hierarchy
+            and found.n_flats == size
+            and k <= MAX_JUDGED
+        ):
+            return pool, found.cell, found.hierarchy
         return pool, *at_every_scale(pool.sample, pool.settings.stage, Scratch())
 
     @cached_property

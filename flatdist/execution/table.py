@@ -16,6 +16,7 @@ import pandas as pd
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
+from pandas.core.util.hashing import combine_hash_arrays
 
 from flatdist.columns.blocks import join_rows, take_rows
 from flatdist.execution.scheduler import client, compute, locally, n_threads
@@ -191,6 +192,10 @@ def _sample(block: Any, rows: np.ndarray, first_row: int | None) -> tuple[Any, i
 
 def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
     """Cells that hold lists or records, which no model reads, count only by their type."""
+    n, d = frame.shape
+    if d > n and set(frame.dtypes) == {np.dtype(float)}:  # the same, without a Series a column
+        hashes = pd.util.hash_array(frame.to_numpy().ravel("F"), categorize=False)
+        return combine_hash_arrays(iter(hashes.reshape(d, n)), d)
     frame = frame.copy(deep=False)
     for j in np.flatnonzero(frame.dtypes == "object"):
         cells = frame.iloc[:, j]

@@ -60,15 +60,20 @@ class Cell:
         return self.sample.known
 
     @cached_property
+    def principal(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points' scores on their principal axes, and the falling sums of their squares."""
+        centred = self.points - self.points.mean(axis=0)
+        tall = centred.shape[1] <= len(self)
+        products = centred.T @ centred if tall else centred @ centred.T
+        squares, vectors = (own[..., ::-1] for own in np.linalg.eigh(products.astype(float)))
+        squares = squares.clip(0)
+        return centred @ vectors if tall else vectors * np.sqrt(squares), squares
+
+    @property
     def thin(self) -> bool:
         """Whether the rows have few enough directions for bent clusters to be traced."""
-        centred = self.points - self.points.mean(axis=0)
-        values = (
-            np.linalg.eigvalsh(centred.T @ centred)
-            if centred.shape[1] <= len(self)
-            else np.linalg.eigvalsh(centred @ centred.T)
-        )
-        return bool(values[-3:].sum() >= THIN * values.sum())
+        squares = self.principal[1]
+        return bool(squares[:3].sum() >= THIN * squares.sum())
 
     def start(self, labels: np.ndarray, family: Family) -> Mixture:
         """Give each distinct label a component."""

@@ -8,7 +8,6 @@ ordinal becomes its normal score, which makes a Gaussian copula a Gaussian.
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
 
 from flatdist.hierarchy.cell import Cell
 from flatdist.hierarchy.segments import ROWS, STEPS
@@ -30,6 +29,8 @@ RANKS = (1, 2, 4, 8)
 
 def normal_scores(sample: Sample) -> Sample:
     """Replace numbers and ordinals by the normal quantiles of their ranks, ties in random order."""
+    from scipy.special import ndtri  # which is slow to import, and which most runs do without
+
     levels, codes = sample.levels, sample.rows.codes
     ordered, n_levels = levels.ordered, len(levels.shares)
     ordinals = np.where(codes[:, ordered] < n_levels, codes[:, ordered], np.nan)

@@ -74,11 +74,8 @@ def _labels(cell: Cell, found: Hierarchy, k: int, start: str, tries: int) -> np.
         distances = np.square(points - np.median(points, axis=0)).sum(axis=1)
         return distances.argsort().argsort() * k // len(cell)
     if start == "whitened":  # thin, tilted clusters hide behind the direction of most variance
-        points = points - points.mean(axis=0)
-        scores, lengths = np.linalg.svd(points, full_matrices=False)[:2]
-        points = (scores * lengths / np.sqrt(lengths**2 + 1e-3 * lengths[0] ** 2 + 1e-30))[
-            :, : k + 1
-        ]
+        scores, squares = cell.principal
+        points = scores[:, : k + 1] / np.sqrt(squares[: k + 1] + 1e-3 * squares[0] + 1e-30)
     return kmeans(np.ascontiguousarray(points, np.float32), k, np.random.default_rng(0), tries)
 
 

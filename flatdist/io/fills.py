@@ -53,8 +53,8 @@ def _fill(stored: pa.Table, typed: Any, mended: Any, schema: pa.Schema) -> pa.Ta
             cells = pa.array(before, pa.float64(), from_pandas=True)
         elif cells.type != field.type:
             cells = cells.cast(field.type)
-        if (filled := pd.isna(before.array) & ~pd.isna(after.array)).any():
-            values = pd.Series(after.array[np.flatnonzero(filled)])
+        if (filled := np.flatnonzero(pd.isna(before.array) & ~pd.isna(after.array))).size:
+            values = pd.Series(after.array[filled], copy=False)
             if is_text(field.type):
                 values = _written(values, before, (field.metadata or {}).get(DECIMAL, b"").decode())
             cells = _put(whole(cells), filled, values)
@@ -87,7 +87,7 @@ def _put(cells: pa.Array, where: np.ndarray, values: Any) -> pa.Array:
         return kind.wrap_array(_put(cells.storage, where, values))
     new = values.cast(kind) if isinstance(values, pa.Array) else converted(values, kind)
     places = np.arange(len(cells))
-    places[where] = len(cells) + np.arange(len(new))
+    places[where] = np.arange(len(cells), len(cells) + len(new))
     joined = pa.concat_arrays([cells, new])
     if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):  # which `take` lacks
         return joined.cast(pa.large_binary()).take(places).cast(kind)

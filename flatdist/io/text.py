@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -184,8 +185,10 @@ def _parse(
     """Shelve and count the blocks of some files, a few at a time, while Arrow reads ahead."""
     blocks = (block.select(layout.names) for file in files for block in _blocks(file))
     parsed: list[tuple[Piece, np.ndarray]] = []
-    with locally(threads=n_at_once > 1):
-        while wave := list(islice(blocks, n_at_once)):
+    with locally(threads=n_at_once > 1), ThreadPoolExecutor(1) as reader:
+        coming: Any = reader.submit(list, islice(blocks, n_at_once))
+        while wave := coming.result():
+            coming = reader.submit(list, islice(blocks, n_at_once))
             # A float beside each string.
             room -= sum(b.get_total_buffer_size() + 8 * len(b) * b.num_columns for b in wave)
             parsed += compute(task("census", _shelve, b, codes, shelf, room > 0) for b in wave)

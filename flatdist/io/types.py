@@ -10,8 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from flatdist.geometry.jit import exact_kernel
+
 #: Significant digits of a fraction that is written into a column of text.
 DIGITS = 10
+
+_POWERS = 10.0 ** np.arange(301)
 
 
 def _is_bytes(kind: pa.DataType) -> bool:
@@ -87,15 +91,24 @@ def spelt(numbers: np.ndarray, decimal: str = ".") -> pa.Array:
     >>> spelt(np.array([2e12, 1 / 3, 0.0]), ",").to_pylist()
     ['2000000000000', '0,3333333333', '0']
     """
-    numbers = numbers.astype(np.float64)
-    counted = (numbers == np.rint(numbers)) & (abs(numbers) < 2**63)
-    with np.errstate(all="ignore"):
-        scale = 10 ** (DIGITS - 1 - np.floor(np.log10(abs(numbers)))).clip(0, 300)
-    texts = pa.array(np.rint(numbers * scale) / scale, mask=counted).cast(pa.string())
+    rounded, counted = _rounded(numbers := np.ascontiguousarray(numbers, np.float64))
+    texts = pa.array(rounded, mask=counted if counted.any() else None).cast(pa.string())
     if counted.any():
         integers = pa.array(numbers[counted].astype(np.int64)).cast(pa.string())
         texts = pc.replace_with_mask(texts, counted, integers)
     return texts if decimal == "." else pc.replace_substring(texts, ".", decimal)
+
+
+@exact_kernel
+def _rounded(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the numbers to `DIGITS` digits, and which are whole and fit an integer."""
+    rounded, counted = np.empty(len(numbers)), np.empty(len(numbers), np.bool_)
+    for i, number in enumerate(numbers):
+        counted[i] = number == np.rint(number) and abs(number) < 2.0**63
+        places = min(max(DIGITS - 1 - np.floor(np.log10(abs(number))), 0), len(_POWERS) - 1)
+        scale = _POWERS[int(places) if places == places else 0]
+        rounded[i] = np.rint(number * scale) / scale
+    return rounded, counted
 
 
 def converted(values: pd.Series, kind: pa.DataType) -> pa.Array:

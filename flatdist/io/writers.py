@@ -5,8 +5,10 @@ Every block must have the rows that the table counted for it, and the types of a
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import fsspec
@@ -55,10 +57,14 @@ def write_table(table: Table, url: str, form: Form | None = None) -> None:
             form = replace(form, delimiter=_delimiter(form.delimiter, url))
             blocks = [task("format", _as_csv, b, form, not i) for i, b in enumerate(table.blocks)]
             step = 4 * n_threads()
-            with fsspec.open(draft, "wb", infer_compression(url), expand=False) as file:
+            opened = fsspec.open(draft, "wb", infer_compression(url), expand=False)
+            with opened as file, ThreadPoolExecutor(1) as writer:
+                written = writer.submit(file.writelines, [])
                 for start in range(0, len(blocks), step):
-                    for pieces in compute(blocks[start : start + step]):
-                        file.writelines(pieces)
+                    pieces = chain.from_iterable(compute(blocks[start : start + step]))
+                    written.result()
+                    written = writer.submit(file.writelines, pieces)
+                written.result()
 
 
 def _counted(block: Any, n_rows: int) -> pa.Table:

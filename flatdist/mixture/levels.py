@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.geometry.jit import kernel
+from flatdist.geometry.simd import LANES, exp, load_some, numbered, total, where
 
 #: Each component's levels lean on the whole table's as if those were this many rows.
 PRIOR_ROWS = 2.0
@@ -78,38 +79,44 @@ def fit_levels(counts: np.ndarray, levels: Levels) -> np.ndarray:
 
     An ordinal has p(l) ∝ share(l) exp(θ score(l)), with the θ that gives the counts' mean score.
     """
-    table = np.zeros(counts.shape, np.float32)
+    table, logs = np.zeros(counts.shape, np.float32), np.log(levels.shares)
+    shares, scores = levels.shares.astype(np.float32), levels.scores.astype(np.float32)
     for c in range(len(counts)):
         for j in range(len(levels.starts) - 1):
             start, stop = levels.starts[j], levels.starts[j + 1]
-            total, mean = PRIOR_ROWS, 0.0
+            n_rows, mean = PRIOR_ROWS, 0.0
             for level in range(start, stop):
-                total += counts[c, level]
+                n_rows += counts[c, level]
                 mean += counts[c, level] * levels.scores[level]
             if levels.scores[start] == 0:
                 for level in range(start, stop):
                     count = counts[c, level] + PRIOR_ROWS * levels.shares[level]
-                    table[c, level] = np.log(count / total)
+                    table[c, level] = np.log(count / n_rows)
                 continue
-            tilt, mass = _tilt(levels.shares[start:stop], levels.scores[start:stop], mean / total)
+            tilt, norm = _tilt(shares[start:stop], scores[start:stop], mean / n_rows)
             for level in range(start, stop):
-                table[c, level] = np.log(levels.shares[level] / mass) + tilt * levels.scores[level]
+                table[c, level] = logs[level] - norm + tilt * levels.scores[level]
     return table
 
 
 @kernel
 def _tilt(shares: np.ndarray, scores: np.ndarray, target: float) -> tuple[float, float]:
-    """Find θ by Newton's method, in bounded steps. Also return Σ share exp(θ score)."""
-    tilt, step, mass = 0.0, target, 1.0
+    """Find θ by Newton's method, in bounded steps. Also return log Σ share exp(θ score)."""
+    n, tilt, step, mass, top = len(shares), 0.0, target, 1.0, 0.0
     for _ in range(50):
         tilt += max(-1.0, min(step, 1.0))
         mass = first = second = 0.0
-        for level in range(len(shares)):
-            term = shares[level] * np.exp(tilt * scores[level])
-            mass += term
-            first += term * scores[level]
-            second += term * scores[level] ** 2
+        top = max(tilt * scores[0], tilt * scores[-1])
+        for at in range(0, n, LANES):
+            own = load_some(scores, at, n - at)
+            terms = where(
+                numbered() < n - at, load_some(shares, at, n - at) * exp(own * tilt - top), 0
+            )
+            own = where(numbered() < n - at, own, 0)
+            mass += total(terms)
+            first += total(terms * own)
+            second += total(terms * own * own)
         step = (target - first / mass) / (second / mass - (first / mass) ** 2 + 1e-9)
         if abs(step) < 1e-4:
             break
-    return tilt, mass
+    return tilt, np.log(mass) + top

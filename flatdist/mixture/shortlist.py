@@ -78,7 +78,10 @@ class Index(NamedTuple):
         d, some = centres.shape[1], slice(None, None, 1 + len(centres) // 512)
         ordered, widths = np.sort(centres[some], axis=0), np.sort(spreads[some], axis=0)
         margin, outer = np.minimum(widths[len(widths) // 2], 1) * radius / 2, len(ordered) // 100
-        low, high = ordered[outer].astype(float) - margin, ordered[-1 - outer].astype(float) + margin
+        low, high = (
+            ordered[outer].astype(float) - margin,
+            ordered[-1 - outer].astype(float) + margin,
+        )
         bins = np.zeros((2, -(-d // LANES) * LANES), np.float32)
         bins[:, :d] = BINS / (high - low), -low * BINS / (high - low)
         first, last = (

@@ -53,10 +53,12 @@ def _colours() -> tuple[str, ...]:
     options = np.array(list(product(range(15, 240, 16), repeat=3)))
     lightness, *hue = seen(options).T
     options = options[(lightness > 45) & (lightness < 185) & (np.hypot(*hue) > 22)]
+    places, nearest = seen(options), np.full(len(options), np.inf)
+    new = np.array([list(bytes.fromhex(c[1:])) for c in (*colours, GREY, "#ffffff")])
     while len(colours) < N_COLOURS:
-        taken = np.array([list(bytes.fromhex(c[1:])) for c in (*colours, GREY, "#ffffff")])
-        nearest = np.linalg.norm(seen(options)[:, None] - seen(taken), axis=2).min(axis=1)
-        colours.append("#" + bytes(options[nearest.argmax()].tolist()).hex())
+        nearest = np.minimum(nearest, np.linalg.norm(places[:, None] - seen(new), axis=2).min(1))
+        new = options[[nearest.argmax()]]
+        colours.append("#" + bytes(new[0].tolist()).hex())
     return tuple(colours)
 
 

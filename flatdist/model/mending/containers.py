@@ -18,9 +18,13 @@ def with_values(
     block: Any, schema: Schema, filled: np.ndarray, usual: Mapping[int, float | str]
 ) -> Any:
     """Return a copy with the (n, F) features, and other columns' `usual` values, in its gaps."""
-    numbers = isinstance(block, np.ndarray) and block.dtype == filled.dtype
+    frame = isinstance(block, pd.DataFrame)
+    numbers = set(block.dtypes if frame else [block.dtype]) == {filled.dtype}
     if numbers and block.shape == filled.shape and not any(c.levels for c in schema.features):
-        return filled
+        if not frame:
+            return filled
+        by_column = pd.DataFrame(np.asfortranarray(filled), block.index, block.columns, copy=False)
+        return by_column.__finalize__(block)
     mended = block.copy()
     fills = [(j, filled[:, f], column.levels) for f, (j, column) in enumerate(schema.used)]
     for j, value in usual.items():
@@ -30,7 +34,9 @@ def with_values(
         cells = cells_of(block, j)
         gaps = gaps_of(cells) & (values == values)
         if gaps.any() or not len(gaps):  # an empty block tells Dask the types
-            if levels:
+            if not levels and isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "f":
+                cells = np.where(gaps, values, cells).astype(cells.dtype, copy=False)
+            elif levels:
                 cells = _with_levels(cells, gaps, values[gaps].astype(np.intp), levels)
             else:
                 cells = _put(cells, gaps, _numbers_like(cells, values[gaps]))

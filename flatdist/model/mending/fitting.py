@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
 from flatdist.columns.schema import Kind
 from flatdist.mixture.sample import Family
@@ -33,6 +32,8 @@ RECIPES = (
 )
 #: The rows on which they are compared, and the share of known cells that is hidden for that.
 TRIAL_ROWS, HIDDEN_SHARE = 2048, 0.2
+#: A wide table gets fewer, so that they hold `FINAL_CELLS`, but at least this many.
+WIDE_ROWS = 100
 #: Steps of EM without those cells. More change the fills very little.
 TRIAL_STEPS = 4
 #: Steps with all cells, which draws need: as many as visit this many cells, within these limits.
@@ -98,7 +99,7 @@ class Trial:
             Scope.of(block, everything, model.schema),
         )
         plain = Mender.plain(model, support, scope, n_known, rare)
-        first = features[:TRIAL_ROWS]
+        first = features[: _n_trial_rows(features, TRIAL_ROWS)]
         masked = np.where(rng.random(first.shape) < HIDDEN_SHARE, np.nan, first)
         expected = plain.members[0].expected(masked, squares=True)
         return cls(
@@ -213,17 +214,19 @@ class Trial:
         if not (often := often & (np.diff(support.starts) == 0)).any():
             return radii
         rng = np.random.default_rng(self.seed)
-        n_rows = min(2 * TRIAL_ROWS, max(TRIAL_ROWS // 8, FINAL_CELLS // features.shape[1]))
-        truth = features[np.arange(n_rows) % len(features)]
+        truth = features[np.arange(_n_trial_rows(features, 2 * TRIAL_ROWS)) % len(features)]
         hidden = often & (rng.random(truth.shape) < max(HIDDEN_SHARE, 1 / often.sum()))
         masked = np.where(hidden, np.nan, truth)
         drawn = support.settle(member.drawn(masked, 1e3 * self.plain.n_known, rng, rng), masked)
-        for f in np.flatnonzero(often):
-            if (own := hidden[:, f] & ~np.isnan(truth[:, f])).any():
-                radii[f] = np.quantile(
-                    abs(drawn[own, f]), np.mean(truth[own, f] == 0), method="lower"
-                )
+        tried = hidden & (truth == truth)
+        n_tried, ordered = tried.sum(axis=0), np.sort(np.where(tried, abs(drawn), np.inf), axis=0)
+        places = (tried & (truth == 0)).sum(axis=0) * (n_tried - 1) // np.maximum(n_tried, 1)
+        np.copyto(radii, ordered[places, np.arange(len(radii))], where=n_tried > 0)
         return radii
+
+
+def _n_trial_rows(features: np.ndarray, most: int) -> int:
+    return min(most, max(WIDE_ROWS, FINAL_CELLS // features.shape[1]))
 
 
 def _is_blind(plain: Mender, features: np.ndarray) -> bool:
@@ -241,6 +244,8 @@ def _is_blind(plain: Mender, features: np.ndarray) -> bool:
 
 def _stacked(products: np.ndarray, chosen: list[int], ridge: float) -> np.ndarray:
     """Return the weights w ≥ 0 of the chosen, with the sum 1, that minimise wᵀ (P + ridge I) w."""
+    from scipy.optimize import nnls  # which is slow to import, and which applying a model spares
+
     own = products[np.ix_(chosen, chosen)]
     root = np.linalg.cholesky(own + np.diag(ridge + 1e-9 * own.diagonal()))
     weights = np.zeros(len(products))

@@ -59,8 +59,11 @@ class Scope:
                 fillable[j] &= share >= CONSTANT_SHARE * np.median(known.mean(axis=0))
         conditions = np.argsort(-known.sum(axis=0), kind="stable")[:MAX_CONDITIONS]
         surprise = np.log(len(conditions) * known.shape[1] / CHANCE)
+        together = known[:, conditions].T.astype(np.float32) @ known.astype(np.float32)
         found = [
-            rule for by in conditions for rule in _rules(features, known, by, schema, surprise)
+            rule
+            for by, counts in zip(conditions, together, strict=True)
+            for rule in _rules(features, known, by, counts, schema, surprise)
         ]
         # The rule that covers the most rows comes first, and is the one that a message gives.
         rules = np.reshape(sorted(found, reverse=True), (-1, 5))
@@ -99,22 +102,30 @@ def _described(column: Column, low: float, high: float) -> str:
 
 
 def _rules(
-    features: np.ndarray, known: np.ndarray, by: int, schema: Schema, surprise: float
+    features: np.ndarray,
+    known: np.ndarray,
+    by: int,
+    together: np.ndarray,
+    schema: Schema,
+    surprise: float,
 ) -> list[tuple[Any, ...]]:
-    """Return (rows, feature, `by`, low, high) for the levels or the tails of one column."""
+    """Return (rows, feature, `by`, low, high) for the levels or the tails of one column.
+
+    `together` counts the rows that have both it and each feature.
+    """
     column, rows = schema.features[by], np.flatnonzero(known[:, by])
-    values, seen = features[rows, by], known[rows]
+    values = features[rows, by]
     if len(rows) < 2 * MIN_GROUP_ROWS:
         return []
     # The rows that a group needs, for each feature. One that is never seen has nothing to compare.
-    shares = np.minimum(np.count_nonzero(seen, axis=0) / len(rows), 0.999)
+    shares = np.minimum(together.astype(float) / len(rows), 0.999)
     needed = np.maximum(surprise / np.maximum(-np.log1p(-shares), 1e-9), MIN_GROUP_ROWS)
     found: list[tuple[Any, ...]] = []
     if column.kind in (Kind.CATEGORY, Kind.ORDINAL):
         levels, counts = np.unique(values, return_counts=True)
         common = levels[counts >= MIN_GROUP_ROWS]
         for level in common[common != (len(column.levels) or np.nan)]:
-            group = seen[values == level]
+            group = known[rows[values == level]]
             lacking = np.flatnonzero(~group.any(axis=0) & (len(group) >= needed))
             found += [(len(group), f, by, level, level) for f in lacking]
         if found and len({rule[3] for rule in found}) == len(common):
@@ -126,8 +137,8 @@ def _rules(
     for sign in (1, -1):
         own = sign * values
         outermost = np.argpartition(own, MIN_GROUP_ROWS)[:MIN_GROUP_ROWS]
-        for f in np.flatnonzero(~seen[outermost].any(axis=0) & (shares > 0)):
-            tail = own[own < own[seen[:, f]].min()]
+        for f in np.flatnonzero(~known[rows[outermost]].any(axis=0) & (shares > 0)):
+            tail = own[own < own[known[rows, f]].min()]
             if len(tail) >= needed[f]:
                 found.append((len(tail), f, by, *np.sort([-sign * np.inf, sign * tail.max()])))
     return found

@@ -27,15 +27,20 @@ class Support:
     def of(cls, features: np.ndarray, model: Model, rare: np.ndarray) -> Support:
         """Describe a sample, and leave room for the `rare` components that it lacks."""
         limits, whole, points = np.zeros((2, features.shape[1])), [], []
-        reach = _reach(model, rare)
-        for f, column in enumerate(model.schema.features):
-            cells = features[:, f]
-            values, counts = np.unique(cells[cells == cells].astype(float), return_counts=True)
+        reach, ordered = _reach(model, rare), np.sort(features.T, axis=1).astype(float, copy=False)
+        known = ordered == ordered
+        fresh = np.pad(ordered[:, 1:] != ordered[:, :-1], [(0, 0), (1, 1)], constant_values=True)
+        starts, rounded = fresh[:, :-1] & known, (ordered == np.rint(ordered)) == known
+        seldom_lone = (starts & fresh[:, 1:]).sum(axis=1) <= LONE_SHARE * known.sum(axis=1)
+        for f, (column, integers) in enumerate(
+            zip(model.schema.features, rounded.all(axis=1), strict=True)
+        ):
+            values = ordered[f][starts[f]]
             if column.kind == Kind.CATEGORY or not len(values):
-                values = np.arange(max(len(column.levels), 1.0))
-            limits[:, f] = values[[0, -1]]
-            whole.append((values == np.rint(values)).all())
-            few = len(values) <= MAX_POINTS and (counts == 1).sum() <= LONE_SHARE * counts.sum()
+                values, integers = np.arange(max(len(column.levels), 1.0)), True
+            limits[0, f], limits[1, f] = values[0], values[-1]
+            whole.append(integers)
+            few = len(values) <= MAX_POINTS and seldom_lone[f]
             few |= column.kind in (Kind.ORDINAL, Kind.CATEGORY)
             if f in reach and not (values[0] <= reach[f][1] and reach[f][2] <= values[-1]):
                 low, least, _, high = reach[f]
