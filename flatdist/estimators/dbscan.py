@@ -17,6 +17,9 @@ from flatdist.execution.table import Table, is_instance
 from flatdist.geometry.scale import safe_exponent
 from flatdist.model.settings import require_count, require_positive
 
+#: Fewer points in a plane are clustered in less time than it takes to share them out.
+SMALL_PLANE = 2**18
+
 
 class DBSCAN(ClusterMixin, BaseEstimator):
     """Exact Euclidean DBSCAN, with scikit-learn's labels, that never stores neighbour lists.
@@ -61,6 +64,7 @@ class DBSCAN(ClusterMixin, BaseEstimator):
             EpsilonNeighbourhood(ldexp(eps, shift)),
             self.min_samples,
             _blocked(sample_weight, table),
+            1 if n_columns(data) <= 2 and table.n_rows < SMALL_PLANE else None,
         )
         self.n_clusters_, self.n_features_in_ = found.n_clusters, n_columns(data)
         self.labels_ = found.labels.to_array(np.int64)

@@ -28,12 +28,16 @@ def _n_steps(n_rows: int, family: Family | None) -> int:
 
 def polished(mixture: Mixture, pool: Pool, family: Family | None) -> Mixture:
     """Take steps of EM on a pool. Workers add up statistics, and only the mixture comes back."""
-    sample, fitted = pool.sample, constant(mixture)
+    sample = pool.sample
     if is_wide(sample):  # its scale matrices were found in fewer columns
         sample, family = sample[: max(BLOCK_ROWS, 100 * len(mixture))], None
-    step = min(BLOCK_ROWS, max(BLOCK_ROWS // 4, BLOCK_ROWS * 64 // max(1, len(sample.floor))))
+    step = BLOCK_ROWS // (4 if is_wide(sample) else 1)
+    families = [family] * _n_steps(len(sample), family)
+    if len(sample) <= step:
+        return compute([task("polish", polish.in_turn, sample, mixture, families)])[0][0]
+    fitted = constant(mixture)
     blocks = [constant(sample[start : start + step]) for start in range(0, len(sample), step)]
-    for _ in range(_n_steps(len(sample), family)):
+    for _ in families:
         parts = [task("e-step", polish.on_block, block, fitted, family) for block in blocks]
         totals = reduce("add", polish.merge, parts)
         fitted = task("m-step", polish.finish, totals, fitted, sample[:0], family)
@@ -58,12 +62,9 @@ def polished_in_groups(mixture: Mixture, spread: Spread, family: Family | None) 
 def _fit_run(
     sample: Sample, run: int, mixture: Mixture, runs: np.ndarray, family: Family | None, steps: int
 ) -> tuple[Mixture, np.ndarray]:
-    mixture, likelihoods = mixture[np.flatnonzero(runs == run)], np.zeros(len(polish.DOFS))
+    mixture = mixture[np.flatnonzero(runs == run)]
     if not len(sample):
-        return mixture.scaled(1e-9), likelihoods
+        return mixture.scaled(1e-9), np.zeros(len(polish.DOFS))
     # Without correlations, one step takes a centre all the way in a column that it had not seen.
     first = [Family.INDEPENDENT] * int(family is None or not np.median(mixture.factors.ranks))
-    for own in first + [family] * steps if family else first:
-        totals = polish.on_block(sample, mixture, own)
-        mixture, likelihoods = polish.finish(totals, mixture, sample, own), totals.likelihoods
-    return mixture, likelihoods
+    return polish.in_turn(sample, mixture, first + [family] * steps if family else first)

@@ -20,6 +20,7 @@ import dask.multiprocessing
 import dask.threaded
 from dask.base import get_scheduler
 from dask.callbacks import Callback
+from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
@@ -148,8 +149,16 @@ def first_worker(cluster: Any) -> Any:
 
 def compute(tasks: Iterable[Any]) -> list[Any]:
     """Run delayed tasks on the current scheduler and return their results in order."""
+    if shares_memory():
+        return _compute_here(list(tasks))
     with _explaining_waits():
         return list(dask.compute(*tasks, scheduler=current()))
+
+
+def _compute_here(tasks: list[Any], **options: Any) -> list[Any]:
+    """Call the scheduler itself: `dask.compute` takes as long to prepare as a small stage."""
+    graph = HighLevelGraph.merge(*(own.dask for own in tasks))
+    return list(current()(graph, [own.key for own in tasks], **options))
 
 
 def compute_watched(final: Any, parts: Sequence[Any], report: Callable[[int, int], None]) -> Any:
@@ -173,6 +182,8 @@ def compute_watched(final: Any, parts: Sequence[Any], report: Callable[[int, int
             report(next(counter), len(parts))
 
     callbacks = [*Callback.active, (None, None, None, finished, None)]
+    if shares_memory():
+        return _compute_here([final], callbacks=callbacks)[0]
     return dask.compute(final, scheduler=current(), callbacks=callbacks, optimize_graph=False)[0]
 
 

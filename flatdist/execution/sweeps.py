@@ -23,8 +23,9 @@ from flatdist.storage.records import Form, Records
 
 #: The answer has stopped changing once its number of clusters moves by less than this share.
 SETTLED = 0.03
-#: Sweeps go on until then, and until one leaves over this share of its rows to the next.
-STALLED = 0.7
+#: Sweeps go on until then, and until one leaves over this share of its rows to the next, or
+#: under this share of all.
+STALLED, LEAST_LEFT = 0.7, 0.001
 #: Most sweeps over the cells of one round.
 MAX_SWEEPS = 6
 #: Cells that are asked whether there are many small clusters.
@@ -81,11 +82,11 @@ class Sweeps:
             if not sharing.n_cells and len(settled):
                 return cells.pruned(settled)
             steady = abs(len(found) - n_before) <= SETTLED * n_before
-            if not sharing.n_cells or (
-                steady and sharing.n_rows(nearest.counts) > STALLED * n_left
-            ):
+            n_given, n_left = n_left, sharing.n_rows(nearest.counts)
+            useful = LEAST_LEFT * self.spread.n_rows < n_left <= STALLED * n_given
+            if not sharing.n_cells or (steady and not useful):
                 break
-            peeled, n_before, n_left = [settled], len(found), sharing.n_rows(nearest.counts)
+            peeled, n_before = [settled], len(found)
         return cells.pruned(replace(found, sizes=nearest.counts[: len(found)] + 1e-3))
 
     def _sweep(self, number: int, nearest: Nearest, sharing: Sharing, rough: bool) -> list[Mixture]:

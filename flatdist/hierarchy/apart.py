@@ -14,12 +14,22 @@ from flatdist.mixture.rows import Rows
 #: A tail thins out from the threshold on, and a cluster grows denser. Rows are counted in two
 #: bands, each this share of the way, and the roots of the counts must differ by `MIN_RISE`.
 BAND, MIN_RISE = 0.4, 1.6
+#: Even light tails put this share of the rows past the threshold, since no model fits exactly.
+MISFIT = 1e-4
 
 
 def stands_apart(
-    rows: Rows, members: np.ndarray, centre: np.ndarray, known: Mixture, threshold: float
+    rows: Rows,
+    members: np.ndarray,
+    centre: np.ndarray,
+    known: Mixture,
+    threshold: float,
+    share: float,
 ) -> bool:
-    """Tell whether some outliers form a compact group, clear of the known clusters."""
+    """Tell whether some outliers form a compact group, clear of the known clusters.
+
+    They stand for this `share` of the table's rows.
+    """
     nearest = known[np.array([np.bincount(known.near(rows[members]).likeliest).argmax()])]
     ends = np.array([nearest.factors.centres[0], centre])
     to_known, to_own, gaps = (
@@ -36,4 +46,5 @@ def stands_apart(
     places = (normal_deviates(to_known, rows.n_known) - threshold)[in_line] / expected[in_line]
     rise = np.sqrt((abs(places - 1) < BAND / 2).sum()) - np.sqrt((places < BAND).sum() + 1)
     # Near the least threshold the known clusters have no tails that could explain so many rows.
-    return bool(rise > (MIN_RISE if threshold > 1.25 * MIN_THRESHOLD else -MIN_RISE))
+    too_many = threshold <= 1.25 * MIN_THRESHOLD and share > MISFIT
+    return bool(rise > (-MIN_RISE if too_many else MIN_RISE))

@@ -37,6 +37,8 @@ MAX_CELL_ROWS = 8192
 #: Components closer than this many standard deviations are pieces of one cluster, and a cluster
 #: with no other within `FAR` needs no separation test.
 SAME, FAR = 3.5, 6.5
+#: Neighbours are sought within this many in each column. A wider box holds many that are far.
+NEAR_BOX = 5.0
 #: A component is wide with this many times the variance of the tightest tenth, and this share
 #: of the whole mixture's.
 WIDE, WIDE_SHARE = 4.0, 0.1
@@ -145,7 +147,7 @@ def pivots(some: Sample, n_rows: int) -> Mixture:
     """Return a component for each of the first cells of `n_rows` rows, given some of them."""
     k = -(-n_rows // FIRST_CELL_ROWS)
     some = some[: max(CELL_ROWS, 12 * k)]
-    labels = kmeans(np.nan_to_num(some.flats()), k, np.random.default_rng(0))
+    labels = kmeans(np.nan_to_num(some.flats()), k, np.random.default_rng(0), n_tries=2)
     return em.start_unsearched(some, labels, Family.INDEPENDENT)
 
 
@@ -205,7 +207,7 @@ def _groups(mixture: Mixture) -> tuple[np.ndarray, np.ndarray]:
     tight, found = _tight(mixture), []
     for own in filter(len, map(np.flatnonzero, (tight, ~tight))):
         some = mixture[own]
-        near = some.holding(Rows.of(some.factors.centres), some.index(1.3 * FAR), 8)
+        near = some.holding(Rows.of(some.factors.centres), some.index(NEAR_BOX), 8)
         slots, firsts = np.nonzero((near >= 0) & (near != np.arange(len(own))))
         found.append(own[np.column_stack([firsts, near[slots, firsts]])])
     pairs = np.vstack(found)

@@ -20,8 +20,9 @@ from flatdist.mixture.sample import Family, Sample
 MAX_GAIN = 0.3
 #: Linked components are no bend if their shapes differ by this many nats a row outside of it.
 MIN_UNLIKE = 2.0
-#: Halves are distinct if they would mislabel less than this share of the smaller one.
-MAX_CONFUSION = 0.2
+#: Halves are distinct if they would mislabel less than this share of the smaller one, which is a
+#: mere copy above the second share.
+MAX_CONFUSION, COPY_CONFUSION = 0.2, 0.28
 #: A cluster is fitted on at most this many rows, and judged on a third as many.
 ROWS = 1500
 #: Most rounds of halving, and most clusters that are tried.
@@ -31,7 +32,7 @@ ROUNDS, MAX_CLUSTERS = 4, 32
 def halved(sample: Sample, whole: Mixture) -> tuple[Mixture, float]:
     """Return two components for one's rows if they are distinct, or else that one.
 
-    Also returns the nats a row by which two predict other rows better than one.
+    Also returns the nats a row by which two predict other rows better than one, be it normal or t.
     """
     sample, rng, family = sample[: ROWS * 4 // 3], np.random.default_rng(0), Family.FREE
     if len(sample) < 120:
@@ -42,18 +43,22 @@ def halved(sample: Sample, whole: Mixture) -> tuple[Mixture, float]:
     sample = replace(sample, rows=replace(sample.rows, values=values))
     held, fitted = sample[: len(sample) // 4], sample[len(sample) // 4 :]
     one, posterior = em.fit(fitted, replace(whole, dof=DOFS[-1]), family, 4)
-    heavy = em.fit(fitted, replace(one, dof=DOFS[1]), family, 1)[0]
     offsets = fitted.rows.offsets(posterior.likeliest, one.factors)
     points, scores = offsets + one.factors.centres[0], posterior.outlier_scores
     starts = [kmeans(offsets, 2, rng, 2), scores > np.median(scores)]  # by place, and by spread
     firsts = (replace(em.start(fitted, points, own, family), dof=one.dof) for own in starts)
     tries = [em.fit(fitted, first, family, 3) for first in firsts]
-    two = em.fit(fitted, max(tries, key=lambda own: own[1].log_density.sum())[0], family, 6)[0]
-    posterior = two.e_step(held.rows)
-    singles = (
-        own.e_step(held.rows).log_density for own in (one, heavy, replace(heavy, dof=DOFS[0]))
+    two, better = max(tries, key=lambda own: own[1].log_density.sum())
+    if np.mean(better.log_density - posterior.log_density) < MAX_GAIN / 2:  # even on its own rows
+        return whole, 0.0
+    two = em.fit(fitted, two, family, 6)[0]
+    posterior, heavy = (
+        two.e_step(held.rows),
+        em.fit(fitted, replace(one, dof=DOFS[1]), family, 1)[0],
     )
-    gain = min(float(np.mean((posterior.log_density - own).clip(-5, 5))) for own in singles)
+    singles = (own.e_step(held.rows) for own in (one, heavy, replace(heavy, dof=DOFS[0])))
+    steps = (posterior.log_density - own.log_density for own in singles)
+    gain = min(float(own.clip(-5, 5).mean()) for own in steps)
     shares = posterior.responsibilities
     # The share of rows that the halves would mislabel, against what their sizes alone would.
     confusion = shares.min(axis=0).mean() / (shares.mean(axis=1).min() + 1e-9)
@@ -65,7 +70,7 @@ def unlinked(mixture: Mixture) -> Mixture | None:
     """Make each component a cluster, unless some trace a bend. Those of a bend differ only in the
     three directions in which it lies."""
     d, several = mixture.variances.shape[1], np.flatnonzero(np.bincount(mixture.clusters) > 1)
-    for chain in map(mixture.of_cluster, several):
+    for chain in map(mixture.of_cluster, several.tolist()):
         noise = d**2 * len(chain) / (4 * chain.sizes.sum())
         if cost_of_one_shape(chain, d) - cost_of_one_shape(chain, 3) < MIN_UNLIKE + noise:
             return None
@@ -84,8 +89,6 @@ def without_copies(mixture: Mixture, sample: Sample) -> Mixture:
     small, large = np.nonzero(mixture.sizes[:, None] < mixture.sizes)
     close = np.flatnonzero(mixture.gaps(small, large) < DETAIL**2)
     small, large = small[close], large[close]
-    confusions = np.minimum(shares[small], shares[large]).sum(axis=1) / (
-        shares[small].sum(axis=1) + 1e-9
-    )
-    copies = small[confusions > 1.4 * MAX_CONFUSION]
+    confused = np.minimum(shares[small], shares[large]).sum(axis=1)
+    copies = small[confused > COPY_CONFUSION * shares[small].sum(axis=1)]
     return mixture[np.setdiff1d(np.arange(k), copies)] if len(copies) else mixture

@@ -186,9 +186,9 @@ def _parse(
     blocks = (block.select(layout.names) for file in files for block in _blocks(file))
     parsed: list[tuple[Piece, np.ndarray]] = []
     with locally(threads=n_at_once > 1), ThreadPoolExecutor(1) as reader:
-        coming: Any = reader.submit(list, islice(blocks, n_at_once))
+        coming = reader.submit(lambda: list(islice(blocks, n_at_once)))
         while wave := coming.result():
-            coming = reader.submit(list, islice(blocks, n_at_once))
+            coming = reader.submit(lambda: list(islice(blocks, n_at_once)))
             # A float beside each string.
             room -= sum(b.get_total_buffer_size() + 8 * len(b) * b.num_columns for b in wave)
             parsed += compute(task("census", _shelve, b, codes, shelf, room > 0) for b in wave)

@@ -42,13 +42,13 @@ class Statistics(NamedTuple):
 def statistics(
     sample: Sample, mixture: Mixture, posterior: Posterior, family: Family
 ) -> Statistics:
-    candidates, weighed, (sizes, pulled) = _weighed(
+    candidates, (shares, pulls), (sizes, pulled) = _weighed(
         *posterior[:4], sample.weights, len(mixture), float(mixture.dof)
     )
     full, counts = family is not Family.INDEPENDENT, np.zeros(mixture.levels.shape)
-    sums, products = sample.rows.moments(candidates, *weighed, mixture.factors, full)
+    sums, products = sample.rows.moments(candidates, shares, pulls, mixture.factors, full)
     if sample.rows.codes.size:
-        count_levels(sample.rows.codes, candidates, weighed[0], counts)
+        count_levels(sample.rows.codes, candidates, shares, counts)
     return Statistics(sizes, pulled, sums, products, counts)
 
 

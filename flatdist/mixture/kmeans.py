@@ -8,9 +8,14 @@ from flatdist.geometry.jit import kernel
 STEPS = 12
 
 
-def kmeans(points: np.ndarray, k: int, rng: np.random.Generator, n_starts: int = 1) -> np.ndarray:
-    """Return the labels of the best of several runs, each seeded by greedy k-means++."""
-    runs = [_run(points, rng.random((k, 2 + int(np.log(k))))) for _ in range(n_starts)]
+def kmeans(
+    points: np.ndarray, k: int, rng: np.random.Generator, n_starts: int = 1, n_tries: int = 0
+) -> np.ndarray:
+    """Return the labels of the best of several runs, each seeded by greedy k-means++.
+
+    That tries `n_tries` points for each centre, by default 2 + log k.
+    """
+    runs = [_run(points, rng.random((k, n_tries or 2 + int(np.log(k))))) for _ in range(n_starts)]
     return min(runs, key=lambda run: run[1])[0]
 
 
@@ -37,6 +42,7 @@ def _run(points: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, float]:
                     centres[c, j] = points[i, j]
         least = chosen
     for _ in range(STEPS):
+        before = labels.copy()
         products = np.dot(centres, points.T)
         least[:] = np.inf
         for c in range(k):
@@ -47,6 +53,8 @@ def _run(points: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, float]:
                 square = norms[t] + norm - 2 * own[t]
                 labels[t] = np.int32(c) if square < least[t] else labels[t]
                 least[t] = square if square < least[t] else least[t]
+        if (labels == before).all():
+            break
         sums, counts = np.zeros((k, d), np.float32), np.zeros(k, np.float32)
         for t in range(n):
             counts[labels[t]] += 1

@@ -1,5 +1,6 @@
 """EM's last steps, on more rows than the search saw: a step on a block, a merge and a finish."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -56,3 +57,13 @@ def finish(totals: Totals, mixture: Mixture, sample: Sample, family: Family | No
     return replace(
         mixture, sizes=totals.statistics.sizes + 1e-3, dof=likeliest_dof(totals.likelihoods)
     )
+
+
+def in_turn(
+    sample: Sample, mixture: Mixture, families: Sequence[Family | None]
+) -> tuple[Mixture, np.ndarray]:
+    """Take a step in each family on one block. Also return the last step's `likelihoods`."""
+    for family in families:
+        totals = on_block(sample, mixture, family)
+        mixture = finish(totals, mixture, sample, family)
+    return mixture, totals.likelihoods

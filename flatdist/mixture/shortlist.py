@@ -214,8 +214,11 @@ def indexed(
         for t in range(count):
             for w in range(0, n_words, LANES):
                 inside = load(index.members, BINS * n_words + w)
-                for j in range(d):
-                    inside = inside & load(index.members, item(starts, t * width + j) + w)
+                for some in range(0, d, 12):
+                    for j in range(t * width + some, t * width + min(d, some + 12)):
+                        inside = inside & load(index.members, item(starts, j) + w)
+                    if count_bits(bits(inside == 0)) == LANES:
+                        break
                 store(words, t * n_words + w, inside)
         for t in range(count):
             m = 0

@@ -259,8 +259,9 @@ class Pool:
             np.bincount(labels + 1)[1:] * self.population >= min_rows * len(self)
         ):
             centre = found.factors.centres[found.clusters == k].mean(axis=0)
+            share = np.mean(labels == k) * self.population / model.mixture.sizes.sum()
             real[k] = stands_apart(
-                self.sample.rows, labels == k, centre, model.mixture, model.threshold
+                self.sample.rows, labels == k, centre, model.mixture, model.threshold, share
             )
         return found[np.flatnonzero(real[found.clusters])], self[
             np.flatnonzero(~np.append(real, False)[labels])

@@ -5,13 +5,16 @@ import time
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.callbacks import Callback
 from dask.system import CPU_COUNT
+from distributed import wait
 from sklearn.metrics import adjusted_rand_score
 
 from flatdist import FlatClustering
+from flatdist.execution.clusters import Place, connected
 from jobs.synthetic import correlated
 
 
@@ -20,7 +23,7 @@ class TaskClock(Callback):
 
     def __init__(self) -> None:
         super().__init__()
-        self.seconds, self.tasks, self._running, self._since = 0.0, 0, 0, 0.0
+        self.seconds, self._running, self._since = 0.0, 0, 0.0
 
     def _pretask(self, *_: Any) -> None:
         if not self._running:
@@ -29,39 +32,46 @@ class TaskClock(Callback):
 
     def _posttask(self, *_: Any) -> None:
         self._running -= 1
-        self.tasks += 1
         if not self._running:
             self.seconds += time.perf_counter() - self._since
 
 
-def _fit(X: np.ndarray, threads: int) -> tuple[np.ndarray, dict[str, float]]:
-    with dask.config.set(scheduler="threads", num_workers=threads), TaskClock() as clock:
-        start = time.perf_counter()
-        labels = FlatClustering().fit_predict(X)
-        seconds = time.perf_counter() - start
-    return labels, {
-        "seconds": seconds,
-        "outside tasks": 1 - clock.seconds / seconds,
-        "tasks": clock.tasks,
-    }
+def _fit(X: np.ndarray, cores: int, processes: bool) -> tuple[np.ndarray, dict[str, float]]:
+    """Time a fit, after a smaller one that loads the kernels."""
+    if processes:
+        scheduler = connected(Place(options={"n_workers": cores, "threads_per_worker": 1}))
+    else:
+        scheduler = dask.config.set(scheduler="threads", num_workers=cores)
+    with scheduler:
+        FlatClustering().fit(correlated(min(len(X), 60_000), 24, 700)[0])
+        rows = da.from_array(X, (2**17, -1)).persist() if processes else X
+        if processes:
+            wait(rows)
+        with TaskClock() as clock:
+            start = time.perf_counter()
+            model = FlatClustering().fit(rows)
+            seconds = time.perf_counter() - start
+        outside = np.nan if processes else 1 - clock.seconds / seconds
+        return np.asarray(model.labels_), {"seconds": seconds, "outside tasks": outside}
 
 
-def measure(n_rows: int, n_clusters: int, most_threads: int) -> pd.DataFrame:
-    """Return a row for each number of threads, after an untimed fit that loads the kernels.
+def measure(n_rows: int, n_clusters: int, most_cores: int, processes: bool = False) -> pd.DataFrame:
+    """Return a row for each number of threads, or of worker processes.
 
     "Outside tasks" is the share of the time in which no task ran. A task that runs alone is serial
     too, and shows in Karp and Flatt's serial share: (1 / speed-up − 1 / p) / (1 − 1 / p).
     """
     X, truth = correlated(n_rows, 24, n_clusters)
-    first, runs = _fit(X, most_threads)[0], {}
-    for threads in range(1, most_threads + 1):
-        labels, times = _fit(X, threads)
+    first, runs = None, {}
+    for cores in range(1, most_cores + 1):
+        labels, times = _fit(X, cores, processes)
+        first = labels if first is None else first
         quality = {
             "ARI": adjusted_rand_score(truth, labels),
             "same labels": np.array_equal(labels, first),
         }
-        runs[threads] = times | quality
-    table = pd.DataFrame.from_dict(runs, "index").rename_axis("threads")
+        runs[cores] = times | quality
+    table = pd.DataFrame.from_dict(runs, "index").rename_axis("cores")
     table["speed-up"] = runs[1]["seconds"] / table["seconds"]
     ideal = 1 / table.index.to_series().iloc[1:]
     table["serial share"] = (1 / table["speed-up"] - ideal) / (1 - ideal)
@@ -73,8 +83,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--rows", type=int, default=500_000)
     parser.add_argument("--clusters", type=int, default=3000)
     parser.add_argument("--threads", type=int, default=CPU_COUNT, help="the most to try")
+    parser.add_argument("--processes", action="store_true", help="use workers of a local cluster")
     options = parser.parse_args(arguments)
-    print(measure(options.rows, options.clusters, options.threads).round(3).to_string(na_rep=""))
+    table = measure(options.rows, options.clusters, options.threads, options.processes)
+    print(table.round(3).to_string(na_rep=""))
 
 
 if __name__ == "__main__":
