@@ -18,7 +18,7 @@ from flatdist.mixture.sample import Family
 from flatdist.model.pool import POOL_ROWS, Pool
 from flatdist.model.settings import DEFAULT_TAU
 from flatdist.pairs.partners import MAX_PARTNERS
-from flatdist.storage.records import Records
+from flatdist.storage.records import Records, Scratch
 
 #: A round aims at this many flats for each cluster, and is repeated if it had under two thirds.
 FLATS_PER_CLUSTER = 40
@@ -116,7 +116,9 @@ class Rounds:
         return self.records / f"search-{self.n_done}{suffix}"
 
     def _sweeps(self, pool: Pool, spread: Spread) -> Sweeps:
-        return Sweeps.of(pool, spread, self._next(), partial(self.progress, "midpoints"))
+        records = self._next()
+        records = records if records.keeper is None else Scratch()  # no run resumes a temporary one
+        return Sweeps.of(pool, spread, records, partial(self.progress, "midpoints"))
 
     def _round(self, pool: Pool, size: int, spread: Enlarge, many: bool = False) -> Found:
         """Search so many rows. With `many` clusters, even a few thousand are cut into cells."""

@@ -7,7 +7,7 @@ A convex cluster has one component, and a bent one has several.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +50,10 @@ class Mixture:
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out what is cached, which takes longer to send than to compute."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __getitem__(self, components: np.ndarray) -> Mixture:
         """Select components, and number their clusters afresh."""

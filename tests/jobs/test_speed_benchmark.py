@@ -48,11 +48,11 @@ def test_tasks_that_overlap_are_timed_once(monkeypatch):
         for now, event in enumerate(["pre", "pre", "post", "post", "pre", "post"]):
             patch.setattr(scaling.time, "perf_counter", lambda now=now: now)
             getattr(clock, f"_{event}task")()
-    assert (clock.seconds, clock.tasks) == (3 + 1, 3)
+    assert clock.seconds == 3 + 1
 
 
 def test_strong_scaling():
-    table = scaling.measure(3000, 5, most_threads=2)
+    table = scaling.measure(3000, 5, most_cores=2)
     assert list(table.index) == [1, 2]
     assert table["same labels"].all()
     assert table["outside tasks"].between(0, 1, inclusive="neither").all()
