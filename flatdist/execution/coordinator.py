@@ -18,7 +18,7 @@ from flatdist.execution.scheduler import computing
 from flatdist.execution.spread import Spread
 from flatdist.execution.table import Table
 from flatdist.execution.workspace import Progress, holding, open_records, quiet
-from flatdist.hierarchy import cells, count
+from flatdist.hierarchy import count, pieces
 from flatdist.hierarchy.agglomerate import without_scattered
 from flatdist.hierarchy.segments import Fit
 from flatdist.mixture.mixture import Mixture
@@ -190,7 +190,7 @@ class _Fitting:
             return pool.model(without_scattered(mixture), "overlapping")
         mixture = self._polished(pool.large_enough(self._peel(found.mixture, pool, self._enlarge)))
         if found.cell is None and pool.settings.radius is None:  # EM starves what cells found twice
-            return pool.model(cells.pruned(mixture), "separated")
+            return pool.model(pieces.pruned(mixture), "separated")
         close = found.hierarchy and (found.hierarchy.touching or len(mixture) > mixture.n_clusters)
         if close and (normal := segments.as_normals(mixture, pool, merging=True)):
             more = normal.n_clusters > mixture.n_clusters
@@ -198,9 +198,12 @@ class _Fitting:
         return pool.model(without_scattered(mixture), "separated")
 
     def _polished(self, mixture: Mixture) -> Mixture:
-        pool, k = self.pool, len(mixture)
-        if (self._found.cell is not None and k <= 2 * GROUP) or (self.grown is None and k <= GROUP):
-            return polished(mixture, pool, self._found.family(pool, k))
+        pool, found, k = self.pool, self._found, len(mixture)
+        in_cells = (
+            found.cell is None or k > len(found.mixture or ()) + GROUP
+        )  # peeling may add many
+        if not in_cells or (self.grown is None and k <= GROUP):
+            return polished(mixture, pool, found.family(pool, k))
         spread = self.grown or Spread.of(pool.sample)
         return polished_in_groups(mixture, spread, pool.family(k, spread.n_rows))
 

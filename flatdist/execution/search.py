@@ -15,7 +15,7 @@ from flatdist.execution.density import cluster_by_density
 from flatdist.execution.scheduler import compute_watched
 from flatdist.execution.table import Table, constant, task
 from flatdist.execution.workspace import Progress
-from flatdist.hierarchy import cells
+from flatdist.hierarchy import pieces
 from flatdist.hierarchy.agglomerate import Hierarchy, agglomerate
 from flatdist.hierarchy.cell import Cell
 from flatdist.mixture import em
@@ -63,7 +63,7 @@ def in_one_task(sample: Sample, stage: str, rough: bool) -> Mixture:
     most = partners.MIN_PARTNERS if rough else partners.MAX_PARTNERS
     slot = slots.with_partners(bare.flats, everyone, most)
     points = _complete(slot, bare.flats, everyone)
-    kept = cells.with_close_partners(bare.flats, slots.Slot.of(slot).distances)
+    kept = pieces.with_close_partners(bare.flats, slots.Slot.of(slot).distances)
     sample, bare, points = sample[kept], replace(bare, points=points)[kept], points[kept]
     graph = partners.nearest_points(points, 0, len(points), most)
     cell, hierarchy = _agglomerate(bare, points, graph, stage, stages.MIN_LEAF, rough)
@@ -73,8 +73,8 @@ def in_one_task(sample: Sample, stage: str, rough: bool) -> Mixture:
         present, labels = np.unique(labels, return_inverse=True)
         refitted = em.start_unsearched(sample, labels, Family.INDEPENDENT)
         mixture = refitted.grouped(mixture.clusters[present])
-    mixture = cells.candid(mixture, sample.rows, labels)
-    return cells.without_wide(mixture) if rough else mixture
+    mixture = pieces.candid(mixture, sample.rows, labels)
+    return pieces.without_wide(mixture) if rough else mixture
 
 
 def _complete_slot(records: Records, name: str, flats: np.ndarray, some: range) -> np.ndarray:

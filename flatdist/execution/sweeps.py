@@ -12,7 +12,7 @@ import numpy as np
 from flatdist.execution import search
 from flatdist.execution.scheduler import n_threads
 from flatdist.execution.spread import Nearest, Spread
-from flatdist.hierarchy import cells
+from flatdist.hierarchy import cells, pieces
 from flatdist.hierarchy.cells import Sharing
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.sample import Sample, without_copies
@@ -62,7 +62,7 @@ class Sweeps:
         """Search the first cells. Idle threads take the next ones, which the first sweep needs."""
         sharing = Sharing.by_pivots(self.first.counts)
         some = sharing.first(max(PROBED, n_threads() * rough))
-        found = [cells.census(own) for own in self._sweep(0, self.first, some, rough)[:PROBED]]
+        found = [pieces.census(own) for own in self._sweep(0, self.first, some, rough)[:PROBED]]
         n_clusters, n_isolated, n_rows = np.sum([(0, 0, 0), *found], axis=0)
         return Probe(n_clusters / max(1, len(found)), n_isolated / max(1, n_rows))
 
@@ -76,18 +76,18 @@ class Sweeps:
             nearest = self.spread.where_fitting(found := Mixture.join(*parts))
             pivots = cells.pivots_for(nearest.counts[-1], self.pivots)
             nearest = nearest.with_strays_by(pivots) if len(pivots) > 1 else nearest
-            settled, sharing = cells.settle(found, pivots, nearest.counts, not sweep)
+            settled, sharing = pieces.settle(found, pivots, nearest.counts, not sweep)
             if sweep and settled.sizes.sum() < min_settled * nearest.counts.sum():
                 return None
             if not sharing.n_cells and len(settled):
-                return cells.pruned(settled)
+                return pieces.pruned(settled)
             steady = abs(len(found) - n_before) <= SETTLED * n_before
             n_given, n_left = n_left, sharing.n_rows(nearest.counts)
             useful = LEAST_LEFT * self.spread.n_rows < n_left <= STALLED * n_given
             if not sharing.n_cells or (steady and not useful):
                 break
             peeled, n_before = [settled], len(found)
-        return cells.pruned(replace(found, sizes=nearest.counts[: len(found)] + 1e-3))
+        return pieces.pruned(replace(found, sizes=nearest.counts[: len(found)] + 1e-3))
 
     def _sweep(self, number: int, nearest: Nearest, sharing: Sharing, rough: bool) -> list[Mixture]:
         tau = MAX_PARTNERS * sharing.n_rows(nearest.counts)

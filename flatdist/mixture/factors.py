@@ -35,7 +35,7 @@ def mahalanobis(
 
     A row with one candidate and an outlier score surely below `usual` may get the distance 0.
     """
-    out, found = np.zeros((2, *candidates.shape), np.float32), empty_lanes(2)
+    out, found = np.zeros((2, candidates.size), np.float32), empty_lanes(2)
     pairs, solver = plan(values, candidates, factors, weights, len(weights)), new_solver(factors)
     for number in range(len(pairs.batches)):
         c, first, count, h = batch(pairs, number)
@@ -53,8 +53,8 @@ def mahalanobis(
         store(found, LANES, volumes)
         for t in range(count):
             place = item(pairs.pairs, 2 * (first + t))
-            out[0, 0, place], out[1, 0, place] = found[0, t], found[1, t]
-    return out
+            out[0, place], out[1, place] = found[0, t], found[1, t]
+    return out.reshape((2, *candidates.shape))
 
 
 @inner_kernel
@@ -117,12 +117,13 @@ def moments(
     sums, products = np.zeros((4, k, d), np.float32), np.zeros((k, d * full, d * full), np.float32)
     pairs, solver = plan(values, candidates, factors, ones, len(ones)), new_solver(factors)
     plain, crossed, weights = empty_lanes(4 * d), empty_lanes(packed(d) * full), empty_lanes(2)
-    covariance = np.empty(((d + 1) * full, d + 1), np.float32)
+    covariance = np.empty(solver.precision.size, np.float32)
     for number in range(len(pairs.batches)):
         c, first, count, h = batch(pairs, number)
         if solver.state[0] != c:
-            for own in (plain, crossed, covariance):
-                own.fill(0)
+            plain.fill(0)
+            crossed.fill(0)
+            covariance.fill(0)
         if not is_prepared(solver, c, h):
             prepare(solver, factors, ones, c, h)
         solve(values, pairs, number, solver)
@@ -150,7 +151,8 @@ def moments(
                 sums[j % 4, c, j // 4] = total(load(plain, j * LANES))
             for i in range(d * full):
                 for j in range(i + 1):
-                    gaps = covariance[i, j] * solver.columns[3, i] * solver.columns[3, j]
+                    gaps = covariance[i * (d + 1) + j] if covariance.size else 0
+                    gaps *= solver.columns[3, i] * solver.columns[3, j]
                     both = total(load(crossed, (packed(i) + j) * LANES))
                     products[c, i, j] = products[c, j, i] = both + gaps
     return sums, products
@@ -158,7 +160,7 @@ def moments(
 
 @inner_kernel
 def _add_gaps(solver: Solver, h: int, weights: np.ndarray, covariance: np.ndarray) -> None:
-    """Add each lane's weights[0] × (P_HH⁻¹ − I) to the lower triangle of a (d + 1, d + 1) sum."""
+    """Add each lane's weights[0] × (P_HH⁻¹ − I) to the lower triangle of a flat (d + 1)² sum."""
     system = solver.system
     invert(system, h)
     for a in range(h):
@@ -166,7 +168,7 @@ def _add_gaps(solver: Solver, h: int, weights: np.ndarray, covariance: np.ndarra
             at = (packed(a) + b) * LANES
             store(system, at, (load(system, at) - np.float32(a == b)) * load(weights, 0))
     for at in range(packed(h) * LANES):
-        covariance[0, np.uint32(item(solver.cells, at))] += item(system, at)
+        covariance[np.uint32(item(solver.cells, at))] += item(system, at)
 
 
 @inner_kernel
