@@ -20,7 +20,8 @@ from flatdist.model.settings import DEFAULT_TAU
 from flatdist.pairs.partners import MAX_PARTNERS
 from flatdist.storage.records import Records, Scratch
 
-#: A round aims at this many flats for each cluster, and is repeated if it had under two thirds.
+#: A round aims at this many flats for each cluster. It is repeated if it had under two thirds of
+#: that, or any fewer while the answer changes.
 FLATS_PER_CLUSTER = 40
 #: Twins are taken for clusters if this share of the rows lies in groups far from all others.
 MIN_ISOLATED = 0.5
@@ -77,11 +78,13 @@ class Rounds:
             if found.mixture is not None:
                 n_hidden = twins.hidden_clusters(probed, found.mixture)
                 found = self._many_small(n_hidden, found.n_clusters, pool, most, spread) or found
-        while found.n_flats < most and FLATS_PER_CLUSTER * found.n_clusters > 1.5 * found.n_flats:
+        slack = 1.5
+        while found.n_flats < most and FLATS_PER_CLUSTER * found.n_clusters > slack * found.n_flats:
             size = min(most, max(2 * found.n_flats, 3 * FLATS_PER_CLUSTER * found.n_clusters // 2))
             before, found = found, self._round(pool, size, spread, many=True)
             if abs(found.n_clusters - before.n_clusters) <= SETTLED * before.n_clusters:
                 break
+            slack = 1.0
         return found
 
     def _many_small(

@@ -60,7 +60,7 @@ class Sweeps:
 
     def probe(self, rough: bool) -> Probe:
         """Search the first cells. Idle threads take the next ones, which the first sweep needs."""
-        sharing = Sharing.by_pivots(self.first.counts)
+        sharing = Sharing.by_pivots(self.pivots, self.first.counts)
         some = sharing.first(max(PROBED, n_threads() * rough))
         found = [pieces.census(own) for own in self._sweep(0, self.first, some, rough)[:PROBED]]
         n_clusters, n_isolated, n_rows = np.sum([(0, 0, 0), *found], axis=0)
@@ -68,12 +68,13 @@ class Sweeps:
 
     def run(self, min_settled: float = 0) -> Mixture | None:
         """Give up if two sweeps settle less than `min_settled` of the rows."""
-        nearest, sharing = self.first, Sharing.by_pivots(self.first.counts)
+        nearest, sharing = self.first, Sharing.by_pivots(self.pivots, self.first.counts)
         peeled, n_before, n_left = list[Mixture](), 0, 0
         for sweep in range(MAX_SWEEPS):
             if not (parts := peeled + self._sweep(sweep, nearest, sharing, rough=not sweep)):
                 return None
-            nearest = self.spread.where_fitting(found := Mixture.join(*parts))
+            found = pieces.without_background(Mixture.join(*parts))
+            nearest = self.spread.where_fitting(found)
             pivots = cells.pivots_for(nearest.counts[-1], self.pivots)
             nearest = nearest.with_strays_by(pivots) if len(pivots) > 1 else nearest
             settled, sharing = pieces.settle(found, pivots, nearest.counts, not sweep)

@@ -72,7 +72,9 @@ def _compile(function: Function, **options: Any) -> Function:
     # Numba names a cache entry by __qualname__ and notices edits to the kernel's own file only.
     sources = _foreign_sources(function, frozenset([inspect.getfile(function)]))
     function.__qualname__ += f"_{sum(map(_checksum, sources)):x}" if len(sources) > 1 else ""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    compiled = numba.njit(
+        function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+    )
     with suppress(RuntimeError):  # nowhere to write a cache
         compiled._cache = _Cache(function)
     return cast(Function, compiled)
@@ -89,9 +91,12 @@ def kernel(function: Function) -> Function:
 def inner_kernel(function: Function) -> Function:
     """Compile like `kernel`, to be written into the kernels that call it. It cannot make arrays.
 
-    So it need not count references, an atomic step for each array in each call.
+    So it need not count references, an atomic step for each array in each call. Python cannot
+    call it.
     """
-    return _compile(function, fastmath={"contract"}, _nrt=False, forceinline=True)
+    return _compile(
+        function, fastmath={"contract"}, _nrt=False, forceinline=True, no_cpython_wrapper=True
+    )
 
 
 def exact_kernel(function: Function) -> Function:

@@ -16,9 +16,10 @@ from flatdist.density.stages import MIN_LEAF
 from flatdist.geometry.jit import kernel
 from flatdist.mixture import em
 from flatdist.mixture.kmeans import kmeans
+from flatdist.mixture.levels import code_deviates
 from flatdist.mixture.mixture import Mixture
+from flatdist.mixture.outliers import MIN_THRESHOLD
 from flatdist.mixture.posterior import normal_deviates
-from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family, Sample
 from flatdist.mixture.shortlist import Index
 
@@ -53,10 +54,10 @@ class Labelled(NamedTuple):
 
         A stray, which fits no component, gets the label K.
         """
-        (mixture, narrow, wide), rows = by, sample.rows
-        labels = _largest_fitting(rows, mixture, narrow)
+        mixture, narrow, wide = by
+        labels = _largest_fitting(sample, mixture, narrow)
         missed = np.flatnonzero(labels < 0)
-        labels[missed] = _largest_fitting(rows[missed], mixture, wide)
+        labels[missed] = _largest_fitting(sample[missed], mixture, wide)
         labels[labels < 0] = len(mixture)
         return cls(sample, labels, np.bincount(labels, minlength=len(mixture) + 1))
 
@@ -67,15 +68,18 @@ class Labelled(NamedTuple):
         return Labelled(self.sample, labels, np.bincount(labels, minlength=k + len(pivots)))
 
 
-def _largest_fitting(rows: Rows, mixture: Mixture, index: Index) -> np.ndarray:
+def _largest_fitting(sample: Sample, mixture: Mixture, index: Index) -> np.ndarray:
     """Of several components that fit a row the largest takes it, so that copies starve."""
+    rows = sample.rows
     found = mixture.holding(rows, index, 3, 2 * NARROW**2)
+    by_codes = code_deviates(rows.codes, found, mixture.levels, sample.levels)
     labels, shared = found[0], np.flatnonzero((found[1:] >= 0).any(axis=0))
     found, rows = np.ascontiguousarray(found[:, shared]), rows[shared]
     distances = mixture.independent.mahalanobis(rows, found)[0]
     fits = (found >= 0) & (normal_deviates(distances, rows.n_known) < FITTING)
+    fits &= by_codes[:, shared] < FITTING
     labels[shared] = found[(fits * mixture.sizes[found]).argmax(axis=0), np.arange(len(shared))]
-    return labels
+    return np.where(by_codes[0] < MIN_THRESHOLD, labels, -1)
 
 
 class Sharing(NamedTuple):
@@ -85,11 +89,14 @@ class Sharing(NamedTuple):
     shares: np.ndarray
 
     @classmethod
-    def by_pivots(cls, counts: np.ndarray) -> Sharing:
-        """Give each pivot a cell, those of the most usual size first. Rows beyond a cell's worth
-        wait for a later sweep."""
-        odd = np.where(counts < MIN_LEAF, np.inf, abs(counts - np.median(counts)))
-        cells = np.where(counts < MIN_LEAF, -1, np.argsort(np.argsort(odd, kind="stable")))
+    def by_pivots(cls, pivots: Mixture, counts: np.ndarray) -> Sharing:
+        """Give each pivot a cell. Rows beyond a cell's worth wait for a later sweep.
+
+        Full and wide cells come first, since they hold the most clusters.
+        """
+        full = counts >= max(MIN_LEAF, np.median(counts) / 2)
+        order = np.lexsort((-pivots.variances.sum(axis=1), ~full, counts < MIN_LEAF))
+        cells = np.where(counts < MIN_LEAF, -1, np.argsort(order))
         return cls(cells, np.minimum(1, 1.5 * FIRST_CELL_ROWS / np.maximum(counts, 1)))
 
     @property

@@ -11,6 +11,7 @@ from flatdist.geometry.jit import kernel
 from flatdist.geometry.pairs import meet
 from flatdist.hierarchy.cells import CELL_ROWS, Sharing, shared_out
 from flatdist.hierarchy.tree import Tree
+from flatdist.mixture.covariance import SCATTERED
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.rows import Rows
 
@@ -50,6 +51,18 @@ def _count_known(labels: np.ndarray, values: np.ndarray, k: int) -> np.ndarray:
 
 def without_wide(mixture: Mixture) -> Mixture:
     return mixture[np.flatnonzero(_tight(mixture))]
+
+
+def without_background(mixture: Mixture) -> Mixture:
+    """Drop each wide component that lies around tight ones with more rows than it has. It is noise
+    or their tails, and would hide the clusters that are yet to be found."""
+    tight, centres, variances = _tight(mixture), mixture.factors.centres, mixture.variances
+    kept, widths = np.ones(len(mixture), bool), variances.sum(axis=1)
+    for c in np.flatnonzero(~tight):
+        around = np.square(centres - centres[c]) @ (1 / variances[c]) < 2 * centres.shape[1]
+        inside = tight & around & (SCATTERED * widths < widths[c])
+        kept[c] = mixture.sizes[inside].sum() < mixture.sizes[c]
+    return mixture[np.flatnonzero(kept)]
 
 
 def with_close_partners(flats: np.ndarray, distances: np.ndarray) -> np.ndarray:
@@ -120,8 +133,8 @@ def settle(
     live = np.flatnonzero(own >= min(LEAST_ROWS, own.max()))
     mixture, own = mixture[live], own[live]
     parent, neighbours, isolated = _isolated(mixture)
-    if rough:  # which has tested nothing, so that a wider one may be two
-        widths = np.median(mixture.variances, axis=1) if mixture.variances.size else own * 0
+    if rough and mixture.variances.size:  # nothing was tested, so that a wider one may be two
+        widths = np.median(mixture.variances, axis=1)
         isolated &= ~np.isin(parent, parent[widths > WIDE / 2 * np.median(widths)])
     settled, rest = np.flatnonzero(isolated), np.flatnonzero(~isolated)
     peeled = _merged(mixture[settled], parent[settled], own[settled])

@@ -17,6 +17,8 @@ FORMAT_1 = Path(__file__).parent / "format-1"
 #: The same with categories, a skewed column, correlations, outliers and two files, and a store that
 #: Python wrote for its columns a to d. Their midpoints are left out.
 MIXED_1 = Path(__file__).parent / "format-1-mixed"
+#: What format 2 stored for that table, and how it mended the second file.
+FORMAT_2 = Path(__file__).parent / "format-2"
 DAMAGE = {
     "deleted": Path.unlink,
     "cut": lambda path: path.write_bytes(path.read_bytes()[:5]),
@@ -120,6 +122,19 @@ def test_a_format_1_folder_resumes_with_its_labels_and_model_but_not_for_other_d
     assert Path("run/model.npz").read_bytes() == (MIXED_1 / "run/model.npz").read_bytes()
     pd.read_csv("part-2.csv").iloc[::-1].to_csv("part-2.csv", index=False)
     assert "other data" in cli("cluster", "part-*.csv", "--out", "run", fails=True)
+
+
+def test_a_format_2_folder_gives_its_labels_and_fills_and_resumes(cli, tmp_path):
+    shutil.copytree(FORMAT_2, tmp_path, dirs_exist_ok=True)
+    for part in MIXED_1.glob("part-*.csv"):
+        shutil.copy(part, tmp_path)
+    expected = pd.read_csv("run/labels.csv")
+    cli("predict", "run", "part-*.csv", "--out", "predicted.csv")
+    cli("mend", "run", "part-2.csv", "--out", "again.csv")
+    pd.testing.assert_frame_equal(*map(pd.read_csv, ("again.csv", "mended.csv")), atol=1e-3)
+    cli("cluster", "part-*.csv", "--out", "run")
+    for name in ("predicted.csv", "run/labels.csv"):
+        assert_allclose(pd.read_csv(name), expected, atol=1e-3)
 
 
 def test_a_format_1_store_resumes_from_python(tmp_path):
