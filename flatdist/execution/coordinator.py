@@ -186,7 +186,8 @@ class _Fitting:
             return pool.model_of_nothing()
         if pool.settings.n_clusters is None and (fit := segments.overlapping(found)) is not None:
             mixture = self._fitted(fit)
-            mixture = segments.as_normals(mixture, pool, merging=False) or mixture
+            if len(mixture) > mixture.n_clusters:  # some other cluster bends, or only seems to
+                mixture = segments.as_normals(mixture, pool, merging=False) or mixture
             return pool.model(without_scattered(mixture), "overlapping")
         mixture = self._polished(pool.large_enough(self._peel(found.mixture, pool, self._enlarge)))
         if found.cell is None and pool.settings.radius is None:  # EM starves what cells found twice

@@ -64,11 +64,15 @@ def as_normals(mixture: Mixture, pool: Pool, merging: bool) -> Mixture | None:
         )
         for c, (part, gain) in zip(untried, tries, strict=True):
             parts[c], gains[c] = part, gain
-        if len(gains) > 4 and np.quantile(gains, 0.25) > 2 * normals.MAX_GAIN:  # few are normal
+        if (
+            len(gains) > 4 and np.mean(gains < 1.5 * normals.MAX_GAIN) < 0.25
+        ):  # hardly any is normal
             return None
         lengths = np.array([len(part) for part in parts])
         if lengths.max() == 1:
             break
+        if lengths.sum() > normals.MAX_CLUSTERS:
+            return None
         gains = np.where(lengths > 1, np.nan, gains).repeat(lengths)
         mixture = polished(Mixture.join(*parts), pool, Family.FREE)
     if not normals.are_normal(gains):

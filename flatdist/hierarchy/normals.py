@@ -23,8 +23,9 @@ MIN_UNLIKE = 2.0
 #: Halves are distinct if they would mislabel less than this share of the smaller one, which is a
 #: mere copy above the second share.
 MAX_CONFUSION, COPY_CONFUSION = 0.2, 0.28
-#: A cluster is fitted on at most this many rows, and judged on a third as many.
-ROWS = 1500
+#: A cluster is fitted on at most this many rows, and judged on a third as many. With too few
+#: rows, any cluster would seem normal.
+ROWS, MIN_ROWS = 1500, 400
 #: Most rounds of halving, and most clusters that are tried.
 ROUNDS, MAX_CLUSTERS = 4, 32
 
@@ -32,11 +33,12 @@ ROUNDS, MAX_CLUSTERS = 4, 32
 def halved(sample: Sample, whole: Mixture) -> tuple[Mixture, float]:
     """Return two components for one's rows if they are distinct, or else that one.
 
-    Also returns the nats a row by which two predict other rows better than one, be it normal or t.
+    Also returns the nats a row by which two predict other rows better than one, be it normal
+    or t. That is infinite if there are too few rows to tell.
     """
     sample, rng, family = sample[: ROWS * 4 // 3], np.random.default_rng(0), Family.FREE
-    if len(sample) < 120:
-        return whole, 0.0
+    if len(sample) < MIN_ROWS:
+        return whole, np.inf
     # Without some noise, nearly equal columns would be fitted by the floors on the variances.
     spread = np.sqrt(FLOOR_SHARE * whole.variances.mean())
     values = sample.rows.values + spread * rng.standard_normal(sample.rows.values.shape, np.float32)

@@ -313,6 +313,14 @@ def test_more_rows_part_normals_that_no_valley_does():
     assert np.mean(scores) > 0.85
 
 
+def test_real_classes_are_not_halved_until_the_pieces_are_too_small_to_test():
+    X, truth = TUNING["penbased"]()
+    for seed in range(4):
+        model = fitted(hide(X, "25%", seed), random_state=seed)
+        assert model.n_clusters_ < 20
+        assert agreement(truth, model.labels_) > 0.6
+
+
 def test_normals_with_unlike_shapes_are_no_bent_cluster_and_a_bend_in_many_columns_is():
     tables = (class_gaussians("satimage", 17_000, seed) for seed in range(8))
     assert np.mean([agreement(truth, fitted(X).labels_) for X, truth in tables]) > 0.65
