@@ -12,6 +12,9 @@ from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Sample
 from jobs.accuracy.tables import HELD_OUT, TUNING
 
+#: The real tables whose classes shape the large benchmarks.
+CLASS_TABLES = ("penbased", "texture", "satimage", "wdbc", "segment")
+
 
 def with_gaps(values: np.ndarray, share: float, seed: int = 0) -> np.ndarray:
     """Hide a share of the cells at random."""

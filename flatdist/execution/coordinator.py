@@ -200,9 +200,8 @@ class _Fitting:
 
     def _polished(self, mixture: Mixture) -> Mixture:
         pool, found, k = self.pool, self._found, len(mixture)
-        in_cells = (
-            found.cell is None or k > len(found.mixture or ()) + GROUP
-        )  # peeling may add many
+        n_peeled = k - len(found.mixture or ())
+        in_cells = found.cell is None or n_peeled > GROUP
         if not in_cells or (self.grown is None and k <= GROUP):
             return polished(mixture, pool, found.family(pool, k))
         spread = self.grown or Spread.of(pool.sample)

@@ -64,14 +64,10 @@ def as_normals(mixture: Mixture, pool: Pool, merging: bool) -> Mixture | None:
         )
         for c, (part, gain) in zip(untried, tries, strict=True):
             parts[c], gains[c] = part, gain
-        if (
-            len(gains) > 4 and np.mean(gains < 1.5 * normals.MAX_GAIN) < 0.25
-        ):  # hardly any is normal
-            return None
         lengths = np.array([len(part) for part in parts])
         if lengths.max() == 1:
             break
-        if lengths.sum() > normals.MAX_CLUSTERS:
+        if lengths.sum() > normals.MAX_CLUSTERS or normals.are_far_from_normal(gains):
             return None
         gains = np.where(lengths > 1, np.nan, gains).repeat(lengths)
         mixture = polished(Mixture.join(*parts), pool, Family.FREE)

@@ -84,6 +84,11 @@ def are_normal(gains: np.ndarray) -> bool:
     return bool(np.mean(gains < MAX_GAIN) > 0.5)
 
 
+def are_far_from_normal(gains: np.ndarray) -> bool:
+    """Tell whether hardly any of several clusters comes close, so that halving on is no use."""
+    return len(gains) > 4 and bool(np.mean(gains < 1.5 * MAX_GAIN) < 0.25)
+
+
 def without_copies(mixture: Mixture, sample: Sample) -> Mixture:
     """Drop each component whose rows a larger one close by would claim about as well."""
     k = len(mixture)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from jobs.speed.contest import Contest
 from jobs.speed.rows import FAISS, against_faiss
-from jobs.synthetic import class_gaussians, correlated
+from jobs.synthetic import CLASS_TABLES, class_gaussians, correlated
 
 
 def classes(scale: float) -> Iterator[Contest]:
     """One full-covariance Gaussian for each class of a real table."""
     n = int(2_000_000 * scale)
-    for name in ("penbased", "texture", "satimage", "wdbc", "segment"):
+    for name in CLASS_TABLES:
         yield against_faiss(
             f"the classes of {name}, {n:,} rows", class_gaussians, name, n, target=1
         )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from jobs.accuracy import __main__ as benchmark
-from jobs.accuracy import nulls, peers, survey
+from jobs.accuracy import large, nulls, peers, survey
 from jobs.accuracy.gaps import GAPS, hide
 from jobs.accuracy.scores import Answer, agreement, score
 from jobs.accuracy.tables import MIXED, shapes
@@ -113,3 +113,10 @@ def test_the_survey_compares_each_two_seeds():
     pairs = survey.run(range(3), ours=True, theirs=True, segments=range(3, 4))
     assert list(pairs.groupby("method").size()) == [3, 3]
     assert pairs.query("method != 'flatdist'")["ARI"].min() > 0.8
+
+
+def test_large_tables_are_scored_over_seeds():
+    table = large.measure(1500, 2)
+    assert len(table) == 5
+    assert (table["worst"] <= table["mean"]).all()
+    assert table.loc["texture", "mean"] > 0.5
