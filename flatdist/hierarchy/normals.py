@@ -86,7 +86,7 @@ def are_normal(gains: np.ndarray) -> bool:
 
 def are_far_from_normal(gains: np.ndarray) -> bool:
     """Tell whether hardly any of several clusters comes close, so that halving on is no use."""
-    return len(gains) > 4 and bool(np.mean(gains < 1.5 * MAX_GAIN) < 0.25)
+    return len(gains) > 6 and bool(np.mean(gains < 1.5 * MAX_GAIN) < 0.25)
 
 
 def without_copies(mixture: Mixture, sample: Sample) -> Mixture:
