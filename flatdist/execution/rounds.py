@@ -97,6 +97,14 @@ class Rounds:
         """
         if (size := min(most, FLATS_PER_CLUSTER * n_hidden)) <= 1.5 * pool.first_size:
             return None
+        if (least := pool.settings.min_rows(round(pool.population))) * n_hidden > pool.population:
+            if n_found:
+                warnings.warn(
+                    f"The rows bunch into many groups, perhaps {n_hidden:,}, of under {least} rows "
+                    "each. To search for such small clusters, lower min_cluster_size.",
+                    stacklevel=2,
+                )
+            return None
         sweeps = self._sweeps(pool, rows := spread(size))
         needed = MIN_ISOLATED * (pool.sample[:1].flats().shape[1] > 3)
         if (probe := sweeps.probe(rough=True)).isolated < MIN_ISOLATED:

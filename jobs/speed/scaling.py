@@ -43,7 +43,7 @@ def _fit(X: np.ndarray, cores: int, processes: bool) -> tuple[np.ndarray, dict[s
     else:
         scheduler = dask.config.set(scheduler="threads", num_workers=cores)
     with scheduler:
-        FlatClustering().fit(X[: max(3000, len(X) // 8)])
+        FlatClustering().fit(correlated(min(len(X), 30_000), 24, min(len(X), 30_000) // 100)[0])
         rows = da.from_array(X, (2**17, -1)).persist() if processes else X
         if processes:
             wait(rows)

@@ -251,6 +251,11 @@ def test_the_search_grows_until_many_clusters_are_found(k, n):
     assert model.n_clusters_ <= 1.005 * k  # rows that lack the same column are no cluster
 
 
+def test_groups_below_the_least_size_of_a_cluster_are_named_and_not_searched_for():
+    with pytest.warns(UserWarning, match="of under 15 rows each.*min_cluster_size"):
+        assert fitted(correlated(20_000, 24, 4000)[0]).n_clusters_ < 50
+
+
 def uneven(rng, n, d, k, widths, skew):
     chances = np.arange(1.0, k + 1) ** -skew
     truth, spreads = rng.choice(k, n, p=chances / chances.sum()), np.geomspace(*widths, k)
