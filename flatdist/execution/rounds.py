@@ -97,27 +97,24 @@ class Rounds:
         """
         if (size := min(most, FLATS_PER_CLUSTER * n_hidden)) <= 1.5 * pool.first_size:
             return None
-        if (least := pool.settings.min_rows(round(pool.population))) * n_hidden > pool.population:
-            if n_found:
-                warnings.warn(
-                    f"The rows bunch into many groups, perhaps {n_hidden:,}, of under {least} rows "
-                    "each. To search for such small clusters, lower min_cluster_size.",
-                    stacklevel=2,
-                )
-            return None
         sweeps = self._sweeps(pool, rows := spread(size))
         needed = MIN_ISOLATED * (pool.sample[:1].flats().shape[1] > 3)
         if (probe := sweeps.probe(rough=True)).isolated < MIN_ISOLATED:
             probe = sweeps.probe(rough=False)
         if probe.clusters_per_cell < 2:
             return None
+        fault, remedy = "not clearly apart", f"give tau={MAX_PARTNERS * size}"
         if probe.isolated >= needed and (mixture := sweeps.run(needed)) is not None:
-            found = Found(mixture.scaled(pool.population / rows.n_rows), size)
-            return found if found.n_clusters > max(FEW, 1.2 * n_found) else None
+            mixture = mixture.scaled(pool.population / rows.n_rows)
+            if pool.large_enough(mixture).sizes.sum() > MIN_ISOLATED * mixture.sizes.sum():
+                return (
+                    Found(mixture, size) if mixture.n_clusters > max(FEW, 1.2 * n_found) else None
+                )
+            fault, remedy = "too small to be clusters", "lower min_cluster_size"
         if n_found:
             warnings.warn(
-                f"The rows bunch into many small groups, perhaps {n_hidden:,}, that are not "
-                f"clearly apart. To search for them all the same, give tau={MAX_PARTNERS * size}.",
+                f"The rows bunch into many small groups, perhaps {n_hidden:,}, that are {fault}. "
+                f"To search for them all the same, {remedy}.",
                 stacklevel=2,
             )
         return None

@@ -28,6 +28,8 @@ SETTLED = 0.03
 STALLED, LEAST_LEFT = 0.7, 0.001
 #: Most sweeps over the cells of one round.
 MAX_SWEEPS = 6
+#: Sweeps stay rough while clusters have fewer rows: a cell would hold hundreds, all to be tested.
+TESTABLE = 16
 #: Cells that are asked whether there are many small clusters.
 PROBED = 2
 
@@ -69,15 +71,15 @@ class Sweeps:
     def run(self, min_settled: float = 0) -> Mixture | None:
         """Give up if two sweeps settle less than `min_settled` of the rows."""
         nearest, sharing = self.first, Sharing.by_pivots(self.pivots, self.first.counts)
-        peeled, n_before, n_left = list[Mixture](), 0, 0
+        peeled, n_before, n_left, rough = list[Mixture](), 0, 0, True
         for sweep in range(MAX_SWEEPS):
-            if not (parts := peeled + self._sweep(sweep, nearest, sharing, rough=not sweep)):
+            if not (parts := peeled + self._sweep(sweep, nearest, sharing, rough)):
                 return None
             found = pieces.without_background(Mixture.join(*parts))
             nearest = self.spread.where_fitting(found)
             pivots = cells.pivots_for(nearest.counts[-1], self.pivots)
             nearest = nearest.with_strays_by(pivots) if len(pivots) > 1 else nearest
-            settled, sharing = pieces.settle(found, pivots, nearest.counts, not sweep)
+            settled, sharing = pieces.settle(found, pivots, nearest.counts, rough)
             if sweep and settled.sizes.sum() < min_settled * nearest.counts.sum():
                 return None
             if not sharing.n_cells and len(settled):
@@ -88,6 +90,7 @@ class Sweeps:
             if not sharing.n_cells or (steady and not useful):
                 break
             peeled, n_before = [settled], len(found)
+            rough = len(settled) > 0 and bool(np.median(settled.sizes) < TESTABLE)
         return pieces.pruned(replace(found, sizes=nearest.counts[: len(found)] + 1e-3))
 
     def _sweep(self, number: int, nearest: Nearest, sharing: Sharing, rough: bool) -> list[Mixture]:

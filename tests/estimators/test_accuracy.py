@@ -251,9 +251,11 @@ def test_the_search_grows_until_many_clusters_are_found(k, n):
     assert model.n_clusters_ <= 1.005 * k  # rows that lack the same column are no cluster
 
 
-def test_groups_below_the_least_size_of_a_cluster_are_named_and_not_searched_for():
-    with pytest.warns(UserWarning, match="of under 15 rows each.*min_cluster_size"):
-        assert fitted(correlated(20_000, 24, 4000)[0]).n_clusters_ < 50
+def test_clusters_of_barely_the_least_size_are_found_and_smaller_ones_are_named():
+    X, truth = correlated(17_000, 24, 1000)
+    assert agreement(truth, fitted(X).labels_) > 0.9
+    with pytest.warns(UserWarning, match="too small to be clusters.*min_cluster_size"):
+        assert fitted(X, min_cluster_size=40).n_clusters_ < 50
 
 
 def uneven(rng, n, d, k, widths, skew):
