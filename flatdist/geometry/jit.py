@@ -91,12 +91,9 @@ def kernel(function: Function) -> Function:
 def inner_kernel(function: Function) -> Function:
     """Compile like `kernel`, to be written into the kernels that call it. It cannot make arrays.
 
-    So it need not count references, an atomic step for each array in each call. Python cannot
-    call it.
+    So it need not count references, an atomic step for each array in each call.
     """
-    return _compile(
-        function, fastmath={"contract"}, _nrt=False, forceinline=True, no_cpython_wrapper=True
-    )
+    return _compile(function, fastmath={"contract"}, _nrt=False, forceinline=True)
 
 
 def exact_kernel(function: Function) -> Function:
