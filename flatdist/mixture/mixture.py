@@ -207,7 +207,7 @@ class Mixture:
         if index is None or rows.spherical:
             terms = self._screen_terms if reach < np.inf else self._terms
             return rows.shortlist(terms, length, reach)
-        found = indexed(rows.values, rows.codes, self._terms, index, length, reach)
+        found = self.holding(rows, index, length, reach)
         if len(missed := np.flatnonzero(found[0] < 0)):
             again = rows[missed].shortlist(self._terms, length, reach)
             found = np.pad(
