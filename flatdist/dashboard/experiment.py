@@ -22,10 +22,10 @@ from flatdist.execution.clusters import Place, connected
 from flatdist.execution.coordinator import cluster
 from flatdist.execution.scheduler import compute, meanwhile
 from flatdist.execution.table import BLOCK_CELLS, Table, persist, task
-from flatdist.hierarchy.segments import adjusted_rand_of_counts
 from flatdist.io.readers import open_source
 from flatdist.io.source import Reading
 from flatdist.model.settings import Settings
+from flatdist.selection.agreement import adjusted_rand_of_counts
 from flatdist.storage.records import Records, open_store
 
 #: Rows of the run that loads the kernels before anything is timed.

@@ -2,45 +2,42 @@
 
 import numpy as np
 
+from flatdist.density.graph import Graph, Tree
 from flatdist.density.union_find import find
 from flatdist.geometry.jit import kernel
 
-#: An item is core at the scale that reaches this many neighbours.
+#: A flat is core at the scale that reaches this many partners.
 CORE_NEIGHBOURS = 4
+#: Density is taken as radius^−dimension, up to this dimension. In more, one flat would be a peak.
+MAX_DIMENSION = 4.0
 
 
-def leaves(partners: np.ndarray, lengths: np.ndarray, min_size: int, max_size: int) -> np.ndarray:
-    """Label each item by its leaf of the density tree, given (n, k) edges and their lengths.
+def density_tree(graph: Graph) -> Tree:
+    """Join flats by mutual reachability, as HDBSCAN does, and rank the joins by excess mass.
 
-    Edges join items in the order of their mutual reachability, as in HDBSCAN, but two groups stay
-    apart once both have `min_size` items. A group of `max_size` takes no more but leftovers, so
-    that a long ridge becomes a row of leaves.
+    A join's height is the rows that its lesser side holds above the density at which they meet:
+    the runt excess mass of Stuetzle and Nugent (2010), plus what chance gives a few flats.
     """
-    core = np.sort(lengths, axis=1)[:, min(CORE_NEIGHBOURS, lengths.shape[1] - 1) - 1]
-    reach = np.maximum(lengths, np.maximum(core[:, None], core[partners]))
-    order = np.argsort((reach + 1e-3 * lengths).ravel().astype(np.float32))
-    roots = _flood(partners, reach.ravel(), order, min_size, max_size)
-    return np.unique(roots, return_inverse=True)[1]
+    core, k = graph.radii(CORE_NEIGHBOURS), graph.partners.shape[1]
+    reach = np.maximum(graph.lengths, np.maximum(core[:, None], core[graph.partners])).ravel()
+    order = np.lexsort((graph.lengths.ravel(), reach))
+    edges = np.column_stack([order // k, graph.partners.ravel()[order]])
+    dimension = min(graph.dimension, MAX_DIMENSION)
+    masses = _runt_masses(edges, reach[order] ** dimension, core**dimension)
+    joins = np.argsort(masses, kind="stable")[(masses < 0).sum() :]
+    return Tree(np.arange(len(graph)), edges[joins], masses[joins] + CORE_NEIGHBOURS)
 
 
 @kernel
-def _flood(
-    partners: np.ndarray, reach: np.ndarray, order: np.ndarray, min_size: int, max_size: int
-) -> np.ndarray:
-    n, k = partners.shape
-    parent, sizes = np.arange(n), np.ones(n, np.int64)
-    formed = np.full(n, np.inf)  # the scale at which a group last grew
-    for least, most in ((min_size, max_size), (CORE_NEIGHBOURS, n)):
-        for edge in order:
-            a, b = find(parent, edge // k), find(parent, partners[edge // k, edge % k])
-            if sizes[a] < sizes[b]:
-                a, b = b, a
-            # A small group stands if nothing has come near it while the scale grew several times.
-            lasting = sizes[b] >= min(CORE_NEIGHBOURS, k) and reach[edge] > 4 * formed[b]
-            if a != b and sizes[b] < min(least, min_size) and sizes[a] < most and not lasting:
-                parent[b] = a
-                sizes[a] += sizes[b]
-                formed[a] = reach[edge]
-    for i in range(n):
-        parent[i] = find(parent, i)
-    return parent
+def _runt_masses(edges: np.ndarray, levels: np.ndarray, volumes: np.ndarray) -> np.ndarray:
+    """Take (m, 2) edges by rising volume, `levels`. One within a part gets the mass −1."""
+    parent, sizes = np.arange(len(volumes)), np.ones(len(volumes))
+    totals, masses = volumes.copy(), np.full(len(edges), -1.0)
+    for e in range(len(edges)):
+        a, b = find(parent, edges[e, 0]), find(parent, edges[e, 1])
+        if a != b:
+            lesser = min(sizes[a] - totals[a] / levels[e], sizes[b] - totals[b] / levels[e])
+            masses[e], parent[b] = max(0.0, lesser), a
+            sizes[a] += sizes[b]
+            totals[a] += totals[b]
+    return masses

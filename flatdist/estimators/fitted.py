@@ -65,7 +65,7 @@ class RowEstimator(BaseEstimator):
         data, table = self._table(X, balanced=store is None)
         describe = _coordinates if data.ndim == 3 else self._describe
         row_shape = data.shape[1:] if data.ndim == 3 else (n_columns(data),)
-        earlier = (
+        self._earlier = (
             None
             if previous is None
             else Previous(previous._fitted(), previous._aligned(data, labels))
@@ -77,7 +77,7 @@ class RowEstimator(BaseEstimator):
             store,
             describe,
             weights=weights_for(table, sample_weight),
-            previous=earlier,
+            previous=self._earlier,
         )
         self._adopt(run.model, settings, named=hasattr(data, "columns"))
         return run

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClusterMixin
+from sklearn.base import ClusterMixin, clone
 from sklearn.utils import estimator_html_repr
 
 from flatdist.columns.codes import MissingCodes
@@ -26,7 +26,7 @@ from flatdist.model.mending.mender import Mender
 from flatdist.model.model import Model
 from flatdist.model.outcomes import compare, with_outcomes
 from flatdist.model.profiles import Profiles
-from flatdist.model.settings import Settings
+from flatdist.model.settings import Settings, require_count
 from flatdist.model.words import counted
 from flatdist.storage.model_file import Saved, load_model, save_model
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from zarr.abc.store import Store
 
     from flatdist.estimators.types import ByRow, TableLike
-from flatdist.execution.coordinator import Run
+from flatdist.execution.coordinator import Run, cut
 
 
 class FlatClustering(ClusterMixin, RowEstimator):
@@ -153,18 +153,48 @@ class FlatClustering(ClusterMixin, RowEstimator):
                 "previous must be a fitted FlatClustering. FlatClustering.load reads one."
             )
         run = self._cluster(X, sample_weight, settings, self.store, self.previous)
-        self._summary: pd.DataFrame | None = None
-        self._evidence: pd.DataFrame | None = None
-        self.labels_, self.confidence_ = labels_and_confidence(run.predictions)
-        self._run: Run | None = replace(
-            run, predictions=Table((), ())
-        )  # which would hold the store
-        if self.previous is not None:
-            self.new_clusters_ = np.setdiff1d(self.classes_, self.previous.classes_)
-            self.gone_clusters_ = np.setdiff1d(self.previous.classes_, self.classes_)
+        self._keep(run)
         if note := run.model.schema.left_out():
             warnings.warn(f"{note} See columns_, and overrule it with kinds.", stacklevel=2)
         return self
+
+    def _keep(self, run: Run) -> None:
+        self._summary: pd.DataFrame | None = None
+        self._evidence: pd.DataFrame | None = None
+        self.labels_, self.confidence_ = labels_and_confidence(run.predictions)
+        # The predictions would hold the store.
+        self._run: Run | None = replace(run, predictions=Table((), ()))
+        if self.previous is not None:
+            self.new_clusters_ = np.setdiff1d(self.classes_, self.previous.classes_)
+            self.gone_clusters_ = np.setdiff1d(self.previous.classes_, self.classes_)
+
+    def cut(self, n_clusters: int) -> FlatClustering:
+        """Give the best answer with another number of clusters, from the same search.
+
+        It reads the fitted table once to label it, so that must not have changed.
+
+        Parameters
+        ----------
+        n_clusters : int
+            Any number. `evidence` scores those that the search has already proposed.
+
+        Returns
+        -------
+        FlatClustering, a fitted copy, as `fit` would give with this `n_clusters`
+        """
+        self._fitted()
+        require_count("n_clusters", n_clusters)
+        if self._run is None or self._run.evidence.answers.source is None:
+            raise FlatdistError(
+                "A loaded model has no rows to cut. Fit the table again, with "
+                f"n_clusters={n_clusters}."
+            )
+        settings = replace(self._settings, n_clusters=n_clusters)
+        run, twin = cut(self._run, settings, self._earlier), clone(self)
+        twin.set_params(n_clusters=n_clusters, store=None)._earlier = self._earlier
+        twin._adopt(run.model, settings, hasattr(self, "feature_names_in_"))
+        twin._keep(run)
+        return twin
 
     def _adopt(self, model: Model, settings: Settings, named: bool) -> None:
         super()._adopt(model, settings, named)

@@ -1,125 +1,129 @@
-"""How far a run's answer can be trusted. It is computed on demand, from the run's pool."""
+"""How far a run's answer can be trusted, and how the others compare. It is computed on demand."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from flatdist.execution.rounds import FLATS_PER_CLUSTER, Found, Rounds
+from flatdist.execution.answers import Answers
+from flatdist.execution.rounds import FLATS_PER_CLUSTER, Rounds
 from flatdist.execution.scheduler import compute, computing, locally
-from flatdist.execution.search import at_every_scale
-from flatdist.execution.segments import best_fit, segmentations
+from flatdist.execution.search import Search
 from flatdist.execution.table import constant, task
 from flatdist.execution.workspace import quiet
-from flatdist.hierarchy import evidence
-from flatdist.hierarchy.agglomerate import Hierarchy
-from flatdist.hierarchy.cell import Cell
-from flatdist.hierarchy.cells import MAX_CELL_ROWS
+from flatdist.mixture import em
+from flatdist.mixture.sample import Sample
 from flatdist.model.model import Model
-from flatdist.model.pool import Pool
 from flatdist.model.tally import Kept
+from flatdist.selection import evidence
+from flatdist.selection.agreement import adjusted_rand
 from flatdist.storage.records import Scratch
 
-MEASURES = ["stability", "separation", "held_out_log_likelihood", "bic", "smallest_share"]
-#: Clusters past the largest this many are not judged by resamples, nor compared with other counts.
+MEASURES = ["score", "stability", "separation", "held_out_log_likelihood", "bic", "smallest_share"]
+#: Clusters past the largest this many get no stability, and answers with more only a score.
 MAX_JUDGED = 50
+#: Halves of the rows that are searched afresh.
+HALVES = 4
+
+
+class _Half(NamedTuple):
+    #: Its places in the sample, and the places among those that its search labels.
+    rows: np.ndarray
+    searched: np.ndarray
+    search: Search
+
+    def labels(self, count: int | None) -> np.ndarray:
+        """Label its rows by its winner, or by the nearest number of clusters that it proposed."""
+        labels, counts = np.full(len(self.rows), -1), np.append(self.search.verdict.counts, 1)
+        count = count and int(counts[abs(counts - count).argmin()])
+        (labels[self.searched],) = compute([self.search.labels(count)])
+        return labels
 
 
 @dataclass(frozen=True)
 class Evidence:
     model: Model
-    pool: Pool
-    #: Rows of each cluster, of which the pool has too few if there are many.
+    answers: Answers
+    #: Rows of each cluster, of which the search has too few if there are many.
     kept: Kept
-    #: The run's own search, unless it was resumed.
-    found: Found | None
+
+    @property
+    def _many(self) -> bool:
+        return max(self.model.n_clusters, self.answers.chosen.n_clusters) > MAX_JUDGED
 
     @cached_property
-    def _searched(self) -> tuple[Pool, Cell, Hierarchy]:
-        """One cell, with enough rows for each cluster in it."""
-        pool, k = self.pool, self.model.n_clusters
-        if k > MAX_JUDGED:
-            judged = self.kept.take(
-                np.flatnonzero(np.isin(self.kept.labels, self.model.classes[:MAX_JUDGED]))
-            )
-            pool = pool.refilled(judged.block, judged.weights, len(judged.labels))
-        size = (
-            MAX_JUDGED * FLATS_PER_CLUSTER * 3 // 2
-            if k > MAX_JUDGED
-            else max(min(pool.first_size, MAX_CELL_ROWS), k * FLATS_PER_CLUSTER)
-        )
-        pool = pool.holding(pool.draw(size))
-        if (
-            (found := self.found)
-            and found.cell
-            and found.hierarchy
-            and found.n_flats == size
-            and k <= MAX_JUDGED
-        ):
-            return pool, found.cell, found.hierarchy
-        return pool, *at_every_scale(pool.sample, pool.settings.stage, Scratch())
+    def _sample(self) -> Sample:
+        """The rows that were searched, or rows of the largest clusters."""
+        if not self._many:
+            return compute([self.answers.search.space])[0].whole
+        judged = np.isin(self.kept.labels, self.model.classes[:MAX_JUDGED])
+        some = self.kept.take(np.flatnonzero(judged))
+        return self.answers.pool.refilled(some.block, some.weights, len(some.labels)).sample
+
+    @cached_property
+    def _halves(self) -> list[_Half]:
+        sample, halves = self._sample, []
+        size = max(em.ROWS // 2, FLATS_PER_CLUSTER * min(self.model.n_clusters, MAX_JUDGED))
+        for number in range(HALVES * (len(sample) >= 2 * evidence.LEAST_ROWS)):
+            rows = np.random.default_rng(number // 2).permutation(len(sample))[number % 2 :: 2][:size]
+            search = Search.of(constant(sample[rows]), self.answers.pool.settings.stage, 0, Scratch())
+            halves.append(_Half(rows, compute([search.space])[0].numbers, search))
+        return halves
 
     @cached_property
     def stability(self) -> np.ndarray:
-        """The mean Jaccard index of each of `model.classes` with its best match in resamples."""
-        model = self.model
+        """The mean Jaccard index of each of `model.classes` with its best match in the halves."""
+        model, k = self.model, self.model.n_clusters
+        overlaps = [np.full(k, np.nan)]
         with locally(), computing():
-            pool, cell, hierarchy = self._searched
-            labels = model.decide(pool.sample.rows)[0]
-            places = np.where(labels < 0, labels, np.searchsorted(model.classes, labels))
-            draws = [
-                evidence.resampled_rows(len(pool), model.n_clusters, n)
-                for n in range(evidence.RESAMPLES)
-            ]
-            if len(draws[0]) < 5 or not model.n_clusters:
-                return np.full(model.n_clusters, np.nan)
-            if pool.settings.radius is not None:
-                again = [_at_radius(pool[rows]) for rows in draws]
-            else:
-                chosen = model.structure in ("given", "overlapping")
-                fit = (
-                    best_fit(cell, hierarchy, min(model.n_clusters, MAX_JUDGED)) if chosen else None
-                )
-                shared = constant(cell)
-                again = compute(
-                    task("resample", evidence.labels_again, shared, rows, fit) for rows in draws
-                )
-        overlaps = [
-            evidence.best_overlaps(places[rows], own, model.n_clusters)
-            for rows, own in zip(draws, again, strict=True)
-        ]
+            for half in self._halves if k else ():
+                sample = self._sample[half.rows]
+                if self.answers.pool.settings.radius is not None:
+                    again = self._at_radius(sample)
+                else:
+                    again = half.labels(None if model.structure == "separated" else min(k, MAX_JUDGED))
+                labels = model.decide(sample.rows)[0]
+                places = np.where(labels < 0, labels, np.searchsorted(model.classes, labels))
+                overlaps.append(evidence.best_overlaps(places, again, k))
         return np.ma.masked_invalid(overlaps).mean(axis=0).filled(np.nan)
+
+    def _at_radius(self, sample: Sample) -> np.ndarray:
+        found = Rounds(Scratch(), quiet).find(pool := replace(self.answers.pool, sample=sample))
+        return np.full(len(pool), -1) if found is None else pool.labels(found.mixture)
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each number of clusters. See `FlatClustering.evidence`."""
-        model, k = self.model, self.model.n_clusters
-        counts = sorted({1, *evidence.COUNTS, *([k - 1, k, k + 1] if 1 < k < 40 else [])})
         with locally(), computing():
-            _, cell, hierarchy = self._searched
-            fits = segmentations(cell, hierarchy, counts) if k <= MAX_JUDGED else {}
-            rows = {count: evidence.measures(cell, own) for count, own in fits.items()}
-        if model.structure in ("separated", "overlapping"):
-            suggested = k
-        elif model.structure == "given" and hierarchy.mixture.n_clusters > 1:
-            suggested = hierarchy.mixture.n_clusters
-        else:
-            suggested = evidence.most_reproducible(fits)
-        table = pd.DataFrame.from_dict(rows, "index", float, MEASURES).reindex(
-            sorted({*rows, suggested, max(k, 1)})
-        )
-        if k > 1 and k not in rows:
-            sizes = np.bincount(model.places + 1, model.mixture.sizes)[1:]
-            table.loc[k, ["stability", "smallest_share"]] = (
-                pd.Series(self.stability).mean(),
-                sizes.min() / sizes.sum(),
-            )
+            verdict, k = self.answers.verdict, self.model.n_clusters
+            table = pd.DataFrame(np.nan, np.union1d([1], verdict.counts), MEASURES)
+            best = [verdict.best(count) for count in table.index[1:]]
+            table["score"] = [verdict.doubt, *verdict.scores[best]]
+            table["smallest_share"] = [1.0, *verdict.smallest_shares[best]]
+            if not self._many:
+                table.update(self._measures(table.index[table.index <= MAX_JUDGED].tolist()))
+        if (suggested := self.answers.chosen.n_clusters) < 2:
+            suggested = verdict.counts[verdict.agreement.argmax()] if len(verdict.counts) else 1
+        elif verdict.winner is not None:  # which may since have gained or lost a rare cluster
+            judged = verdict.counts[verdict.winner]
+            table.loc[suggested] = table.loc[judged]
+        table = table.reindex(np.union1d(table.index, [suggested, max(k, 1)]))
+        if k > 1:
+            sizes = np.bincount(self.model.places + 1, self.model.mixture.sizes)[1:]
+            table.loc[k, "smallest_share"] = sizes.min() / sizes.sum()
+            if np.isnan(table.loc[k, "stability"]):
+                table.loc[k, "stability"] = pd.Series(self.stability).mean()
         return table.assign(suggested=table.index == suggested).rename_axis("n_clusters")
 
-
-def _at_radius(pool: Pool) -> np.ndarray:
-    mixture = Rounds(Scratch(), quiet).find(pool).mixture
-    return np.full(len(pool), -1) if mixture is None else pool.labels(mixture)
+    def _measures(self, counts: list[int]) -> pd.DataFrame:
+        space, *labels = compute([self.answers.search.space, *map(self.answers.search.labels, counts)])
+        sample = constant(space.sample)
+        found = compute(task("evidence", evidence.as_normals, sample, own) for own in labels)
+        for count, own, measures in zip(counts[1:], labels[1:], found[1:], strict=True):
+            pairs = [(own[h.rows][h.searched], h.labels(count)[h.searched]) for h in self._halves]
+            measures["stability"] = pd.Series([adjusted_rand(*pair) for pair in pairs]).mean()
+        return pd.DataFrame(found, counts, dtype=float)

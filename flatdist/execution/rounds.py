@@ -1,56 +1,56 @@
 """The τ loop: rounds of the search on ever more rows, until the answer stops changing."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from flatdist.execution import search
-from flatdist.execution.spread import Spread
-from flatdist.execution.sweeps import SETTLED, Sweeps
+from dask.delayed import Delayed
+
+from flatdist.execution.polishing import polished
+from flatdist.execution.radius import FLATS, at_radius
+from flatdist.execution.search import Search
+from flatdist.execution.table import constant, task
 from flatdist.execution.workspace import Progress
-from flatdist.hierarchy import cells, twins
-from flatdist.hierarchy.agglomerate import Hierarchy
-from flatdist.hierarchy.cell import Cell
+from flatdist.mixture import em
 from flatdist.mixture.mixture import Mixture
-from flatdist.mixture.sample import Family
 from flatdist.model.pool import POOL_ROWS, Pool
-from flatdist.model.settings import DEFAULT_TAU
 from flatdist.pairs.partners import MAX_PARTNERS
-from flatdist.storage.records import Records, Scratch
+from flatdist.selection.agreement import adjusted_rand
+from flatdist.selection.components import Fit, family_for
+from flatdist.storage.records import Records
 
-#: A round aims at this many flats for each cluster. It is repeated if it had under two thirds of
-#: that, or any fewer while the answer changes.
-FLATS_PER_CLUSTER = 40
-#: Twins are taken for clusters if this share of the rows lies in groups far from all others.
-MIN_ISOLATED = 0.5
-#: Up to this many clusters, the search of one cell is the better one.
-FEW = 20
+#: Each round has this many times the flats of the last.
+GROWTH = 8
+#: A round needs this many flats for each cluster.
+FLATS_PER_CLUSTER = 30
+#: An answer is settled if its score, or its agreement with the last round's, is this high.
+SETTLED = 0.97
+#: An answer that keeps changing is taken as it is from this many flats on.
+PATIENCE = POOL_ROWS
+#: Clusters are too small for the sample if its `bunching` passes this.
+BUNCHED = 1.3
 
-#: Fetches a sample of so many rows, if the table has them.
-Enlarge = Callable[[int], Spread]
+#: Draws a `Pool` of so many rows, if the table has them.
+Enlarge = Callable[[int], Delayed]
 
 
 class Found(NamedTuple):
-    """A round's answer, sized for the pool's population."""
+    """A round's answer, with its mixture sized for the pool's population."""
 
-    mixture: Mixture | None
-    #: The size of the round.
-    n_flats: int
-    #: The search itself, if it was of one cell at every scale.
-    cell: Cell | None = None
-    hierarchy: Hierarchy | None = None
+    fit: Fit
+    #: "separated", "overlapping" or "none"
+    structure: str
+    #: None with a radius.
+    search: Search | None
 
     @property
-    def n_clusters(self) -> int:
-        return 0 if self.mixture is None else self.mixture.n_clusters
+    def n_flats(self) -> int:
+        return FLATS if self.search is None else self.search.n_flats
 
-    def family(self, pool: Pool, n_components: int) -> Family | None:
-        """Return the search's own family, unless the pool has more rows and nothing bends."""
-        if self.hierarchy is None or (len(pool) > pool.first_size and not self.hierarchy.bends):
-            return pool.family(n_components)
-        return self.hierarchy.family
+    @property
+    def mixture(self) -> Mixture:
+        return self.fit.mixture
 
 
 @dataclass
@@ -61,93 +61,69 @@ class Rounds:
     progress: Progress
     n_done: int = 0
 
-    def find(self, pool: Pool, enlarge: Enlarge | None = None) -> Found:
-        """Search a pool, and more rows of its table if need be."""
-        size, most = pool.first_size, pool.max_size if enlarge else min(len(pool), pool.max_size)
-
-        def spread(size: int) -> Spread:
-            return enlarge(size) if enlarge and size > len(pool) else Spread.of(pool.draw(size))
-
-        if size >= most:
-            return self._round(pool, most, spread)
-        probed = pool.sample[:POOL_ROWS]
-        n_hidden = twins.hidden_clusters(probed, twins.as_one(probed[:size]), crisp_only=True)
-        found = self._many_small(n_hidden, 0, pool, most, spread)
-        if found is None:
-            found = self._round(pool, size, spread)
-            if found.mixture is not None:
-                n_hidden = twins.hidden_clusters(probed, found.mixture)
-                found = self._many_small(n_hidden, found.n_clusters, pool, most, spread) or found
-        slack = 1.5
-        while found.n_flats < most and FLATS_PER_CLUSTER * found.n_clusters > slack * found.n_flats:
-            size = min(most, max(2 * found.n_flats, 3 * FLATS_PER_CLUSTER * found.n_clusters // 2))
-            before, found = found, self._round(pool, size, spread, many=True)
-            if abs(found.n_clusters - before.n_clusters) <= SETTLED * before.n_clusters:
-                break
-            slack = 1.0
-        return found
-
-    def _many_small(
-        self, n_hidden: int, n_found: int, pool: Pool, most: int, spread: Enlarge
-    ) -> Found | None:
-        """Search enough rows for so many small clusters, unless they prove not to be there.
-
-        The pieces of a folded sheet pass the separation test too. So in more than three
-        directions, where no bend is traced, most of the clusters must lie far apart.
-        """
-        if (size := min(most, FLATS_PER_CLUSTER * n_hidden)) <= 1.5 * pool.first_size:
+    def find(self, pool: Pool, enlarge: Enlarge | None = None) -> Found | None:
+        """Search a pool, and more rows of its table if need be. A radius may find nothing."""
+        if pool.settings.radius is None:
+            return self.at_every_scale(pool, enlarge)
+        if (mixture := at_radius(pool, self._next(), self.progress)) is None:
             return None
-        sweeps = self._sweeps(pool, rows := spread(size))
-        needed = MIN_ISOLATED * (pool.sample[:1].flats().shape[1] > 3)
-        if (probe := sweeps.probe(rough=True)).isolated < MIN_ISOLATED:
-            probe = sweeps.probe(rough=False)
-        if probe.clusters_per_cell < 2:
-            return None
-        fault, remedy = "not clearly apart", f"give tau={MAX_PARTNERS * size}"
-        if probe.isolated >= needed and (mixture := sweeps.run(needed)) is not None:
-            mixture = mixture.scaled(pool.population / rows.n_rows)
-            if pool.large_enough(mixture).sizes.sum() > MIN_ISOLATED * mixture.sizes.sum():
-                return (
-                    Found(mixture, size) if mixture.n_clusters > max(FEW, 1.2 * n_found) else None
-                )
-            fault, remedy = "too small to be clusters", "lower min_cluster_size"
-        if n_found:
-            warnings.warn(
-                f"The rows bunch into many small groups, perhaps {n_hidden:,}, that are {fault}. "
-                f"To search for them all the same, {remedy}.",
-                stacklevel=2,
-            )
-        return None
+        self.progress("clusters", mixture.n_clusters, 0)
+        fit = Fit(pool.large_enough(mixture), family_for(pool.sample, len(mixture)))
+        return Found(fit._replace(mixture=polished(fit, pool)), "separated", None)
 
-    def _next(self, suffix: str = "") -> Records:
+    def at_every_scale(self, pool: Pool, enlarge: Enlarge | None = None) -> Found:
+        most, tau = pool.max_size if enlarge else min(len(pool), pool.max_size), pool.settings.tau
+        size, before = em.ROWS // (4 if pool.sample.rows.spherical else 1), None
+        if tau is not None and pool.settings.radius is None:
+            table = round(pool.population) if enlarge else len(pool)
+            size = most = min(table, max(2 * MAX_PARTNERS, tau // MAX_PARTNERS))
+        while True:
+            size = most if 2 * most <= 3 * size else size
+            rows = enlarge(size) if enlarge and size > len(pool) else constant(pool)
+            found = self._round(pool, task("draw", Pool.draw, rows, size))
+            if size == most or not (wanted := _wanted(found, before, pool, size)):
+                return found._replace(fit=finished(found.fit, found.search, pool))
+            size, before = wanted, found
+
+    def _next(self) -> Records:
         self.n_done += 1
-        return self.records / f"search-{self.n_done}{suffix}"
+        return self.records / f"search-{self.n_done}"
 
-    def _sweeps(self, pool: Pool, spread: Spread) -> Sweeps:
-        records = self._next()
-        records = records if records.keeper is None else Scratch()  # no run resumes a temporary one
-        return Sweeps.of(pool, spread, records, partial(self.progress, "midpoints"))
+    def _round(self, pool: Pool, sample: Delayed) -> Found:
+        settings, report = pool.settings, partial(self.progress, "midpoints")
+        least_share = settings.min_rows(round(pool.population)) / pool.population
+        search = Search.of(sample, settings.stage, least_share, self._next(), report)
+        fit, verdict = search.fit(), search.verdict
+        self.progress("clusters", fit.mixture.n_clusters, 0)
+        if verdict.winner is None:
+            return Found(fit, "none", search)
+        return Found(fit, "separated" if verdict.separated[verdict.winner] else "overlapping", search)
 
-    def _round(self, pool: Pool, size: int, spread: Enlarge, many: bool = False) -> Found:
-        """Search so many rows. With `many` clusters, even a few thousand are cut into cells."""
-        settings, cell, hierarchy = pool.settings, None, None
-        limit = min(len(pool), 2 * cells.CELL_ROWS if many else cells.MAX_CELL_ROWS)
-        if settings.radius is not None:
-            unit, sample = (
-                1 / pool.encoding.scale[0] if len(pool.encoding.scale) else 1.0,
-                pool.draw(size),
-            )
-            choices = (settings.radius, settings.tau or DEFAULT_TAU, settings.stage)
-            mixture = search.at_radius(sample, unit, *choices, self._next(), self.progress)
-            n_rows = len(sample)
-        elif size <= limit or pool.sample.rows.spherical:
-            sample, report = pool.draw(size), partial(self.progress, "midpoints")
-            records, n_rows = self._next(f"-{sample.checksum:08x}"), len(sample)
-            cell, hierarchy = search.at_every_scale(sample, settings.stage, records, report)
-            mixture = cell.lift(hierarchy.mixture)
-        else:
-            rows = spread(size)
-            mixture, n_rows = self._sweeps(pool, rows).run(), rows.n_rows
-        found = Found(mixture and mixture.scaled(pool.population / n_rows), size, cell, hierarchy)
-        self.progress("clusters", found.n_clusters, 0)
-        return found
+
+def finished(fit: Fit, search: Search, pool: Pool) -> Fit:
+    """Size a search's components for the population, and polish them if the pool has the rows."""
+    mixture = fit.mixture.scaled(pool.population / fit.mixture.sizes.sum())
+    if FLATS_PER_CLUSTER * len(mixture) < len(pool) or search.n_flats <= len(pool):
+        mixture = polished(fit, pool)
+    return fit._replace(mixture=mixture)
+
+
+def _wanted(found: Found, before: Found | None, pool: Pool, size: int) -> int:
+    """Return the flats of the next round, or 0 if the answer is settled."""
+    assert found.search is not None
+    needed = FLATS_PER_CLUSTER * found.mixture.n_clusters
+    if found.structure == "separated" and needed <= size:
+        if found.search.verdict.scores.max() >= SETTLED:
+            return 0
+    if found.search.bunching > BUNCHED:
+        return GROWTH * size
+    if needed > size:
+        return max(2 * needed, min(GROWTH * size, PATIENCE))
+    if size >= PATIENCE:
+        return 0
+    if before is not None:
+        rows = pool.sample.rows[: em.ROWS]
+        labels = (m.clusters[m.near(rows).likeliest] for m in (before.mixture, found.mixture))
+        if adjusted_rand(*labels) >= SETTLED:
+            return 0
+    return GROWTH * size

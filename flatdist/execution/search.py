@@ -1,133 +1,125 @@
-"""The paper's Algorithm 1 on one cell: midpoints into the store, then clusters of their density."""
+"""One round on one sample, as tasks: pair its flats, propose candidates, and judge them."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
-from operator import attrgetter
+from dataclasses import dataclass, replace
+from operator import attrgetter, getitem
+from typing import Any
 
 import numpy as np
+from dask.delayed import Delayed
 
-from flatdist.columns.blocks import join_rows
-from flatdist.density import stages
-from flatdist.density.epsilon import EpsilonNeighbourhood
-from flatdist.density.neighbourhood import Neighbourhood
-from flatdist.execution.collect import collect
-from flatdist.execution.density import cluster_by_density
-from flatdist.execution.scheduler import compute_watched
-from flatdist.execution.table import Table, constant, task
-from flatdist.execution.workspace import Progress
-from flatdist.hierarchy import pieces
-from flatdist.hierarchy.agglomerate import Hierarchy, agglomerate
-from flatdist.hierarchy.cell import Cell
-from flatdist.mixture import em
-from flatdist.mixture.mixture import Mixture
-from flatdist.mixture.reduction import is_wide
-from flatdist.mixture.sample import Family, Sample
-from flatdist.pairs import partners, slots, votes
+from flatdist.density.graph import Graph
+from flatdist.execution import pairing
+from flatdist.execution.scheduler import compute
+from flatdist.execution.table import constant, persist, task
+from flatdist.mixture.sample import Sample
+from flatdist.selection import candidates
+from flatdist.selection.background import background
+from flatdist.selection.borders import measured
+from flatdist.selection.candidates import Candidates
+from flatdist.selection.components import Fit, fitted
+from flatdist.selection.hearing import Hearing
+from flatdist.selection.judge import Verdict
+from flatdist.selection.space import Space
 from flatdist.storage.records import Records
 
-#: Flats whose partners one task finds, for incomplete rows and for general flats.
-SLOT_ROWS, SLOT_FLATS = 1000, 125
-#: At a given radius, a midpoint or a line is core with this many around it, itself included.
-MIN_NEIGHBOURS = 3
+#: Tasks among which the comparisons of candidates are shared.
+COMPARING = 8
 
 
-def at_every_scale(
-    sample: Sample,
-    stage: str,
-    records: Records,
-    report: Callable[[int, int], None] = lambda done, total: None,
-) -> tuple[Cell, Hierarchy]:
-    """Pair each flat with its nearest partners. `report` is told the midpoints found, of τ."""
-    n, step = len(sample), SLOT_FLATS if sample.rows.spherical else SLOT_ROWS
-    spans = [range(start, min(n, start + step)) for start in range(0, n, step)]
-    bare = task("lay-out", Cell.of, sample)
-    flats = task("flats", attrgetter("flats"), bare)
-    completed = [
-        task("find-midpoints", _complete_slot, records, f"slot-{s}", flats, span)
-        for s, span in enumerate(spans)
-    ]
-    points = task("join", join_rows, *completed)
-    near = [task("neighbours", partners.nearest_points, points, s.start, s.stop) for s in spans]
-    found = task("agglomerate", _agglomerate, bare, points, task("join", join_rows, *near), stage)
-    tau = n * partners.count_partners(n)
-    return compute_watched(found, completed, lambda done, total: report(tau * done // total, tau))
+@dataclass(frozen=True)
+class Search:
+    """Only the verdict is with the client. The rest stays where the tasks ran."""
+
+    #: The `Space` and the `Graph` of the rows that are not background, and a `Sample` of the others.
+    space: Delayed
+    graph: Delayed
+    strays: Delayed
+    n_flats: int
+    bunching: float
+    stage: str
+    #: The fewest of these flats that stand for a cluster.
+    least_rows: float
+    hearing: Delayed | None = None
+    verdict: Verdict = Verdict.of_no_candidates()  # noqa: RUF009
+
+    @classmethod
+    def of(
+        cls,
+        sample: Delayed,
+        stage: str,
+        least_share: float,
+        records: Records,
+        report: Callable[[int, int], None] = lambda done, total: None,
+    ) -> Search:
+        """Search a sample, in which a cluster must hold at least this share of the rows."""
+        (space,) = persist([task("weigh-columns", Space.of, sample)])
+        points, n, bunching = pairing.completed(space, records, report)
+        (graph,) = persist([pairing.linked(points, n)])
+        (parted,) = persist([task("background", _parted, space, graph)])
+        space, points, strays = (task("part", getitem, parted, place) for place in range(3))
+        (n_kept,) = compute([task("count", len, space)])
+        graph = pairing.linked(points, n_kept) if n_kept < n else graph
+        space, graph, strays = persist([space, graph, strays])
+        return cls(space, graph, strays, n_kept, bunching, stage, least_share * n)._judged()
+
+    def _judged(self, count: int | None = None) -> Search:
+        """Add candidates with every number of clusters, or with this one, and judge them all."""
+        space, graph = self.space, self.graph
+        proposals = [
+            task("density-tree", _heard, graph, candidates.by_density, space, self.stage, count),
+            task("communities", _heard, graph, candidates.by_communities, count),
+            *(
+                task("mixtures", _heard, graph, candidates.by_mixtures, space, own)
+                for own in ([count] if count else candidates.mixture_counts(self.n_flats))
+            ),
+        ]
+        earlier = [] if self.hearing is None else [self.hearing]
+        (hearing,) = persist([task("candidates", Hearing.join, *earlier, *proposals)])
+        parts = (task("compare", Hearing.comparisons, hearing, p, COMPARING) for p in range(COMPARING))
+        (verdict,) = compute([task("judge", Hearing.verdict, hearing, space, self.least_rows, *parts)])
+        return replace(self, hearing=hearing, verdict=verdict)
+
+    def labels(self, count: int | None = None) -> Delayed:
+        """Return the labels of the winner, or of the best candidate with so many clusters.
+
+        Rows with too few distinct values may have fewer.
+        """
+        search, choice = self, self.verdict.winner if count is None else self.verdict.best(count)
+        if choice is None and count is not None and count > 1:
+            search = self._judged(min(count, self.n_flats))
+            counts = search.verdict.counts
+            choice = search.verdict.best(counts[counts <= count].max(initial=1))
+        return task("labels", _labels, search.hearing, choice)
+
+    def fit(self, count: int | None = None) -> Fit:
+        """Return those clusters as components."""
+        points = task("points", attrgetter("points"), self.graph)
+        labels = self.labels(count)
+        return compute([task("components", fitted, self.space, points, labels, self.strays)])[0]
+
+    def gathered(self) -> Search:
+        """Bring everything to this process, where it outlives the workers."""
+        names = ("space", "graph", "strays", "hearing")
+        values = compute(getattr(self, name) for name in names)
+        return replace(self, **dict(zip(names, map(constant, values), strict=True)))
 
 
-def in_one_task(sample: Sample, stage: str, rough: bool) -> Mixture:
-    """Do the same for one of many cells. Its midpoints, which take less time to find than to
-    store, stay in memory.
-
-    A `rough` search takes few partners, as more would outnumber the piece of a cluster in one cell.
-    """
-    bare, everyone = Cell.of(sample), range(len(sample))
-    most = partners.MIN_PARTNERS if rough else partners.MAX_PARTNERS
-    slot = slots.with_partners(bare.flats, everyone, most)
-    points = _complete(slot, bare.flats, everyone)
-    kept = pieces.with_close_partners(bare.flats, slots.Slot.of(slot).distances)
-    sample, bare, points = sample[kept], replace(bare, points=points)[kept], points[kept]
-    graph = partners.nearest_points(points, 0, len(points), most)
-    cell, hierarchy = _agglomerate(bare, points, graph, stage, stages.MIN_LEAF, rough)
-    mixture = hierarchy.mixture
-    labels = hierarchy.leaves if rough else mixture.near(cell.sample.rows).likeliest
-    if cell.reduction is not None:  # a few principal components place many centres badly
-        present, labels = np.unique(labels, return_inverse=True)
-        refitted = em.start_unsearched(sample, labels, Family.INDEPENDENT)
-        mixture = refitted.grouped(mixture.clusters[present])
-    mixture = pieces.candid(mixture, sample.rows, labels)
-    return pieces.without_wide(mixture) if rough else mixture
+def _parted(space: Space, graph: Graph) -> tuple[Space, np.ndarray, Sample]:
+    strays = background(graph)
+    if not strays.any():
+        return space, graph.points, space.whole[:0]
+    kept = np.flatnonzero(~strays)
+    return space[kept], graph.points[kept], space.whole[np.flatnonzero(strays)]
 
 
-def _complete_slot(records: Records, name: str, flats: np.ndarray, some: range) -> np.ndarray:
-    return _complete(records.checkpoint(name, slots.with_partners, flats, some), flats, some)
+def _heard(graph: Graph, propose: Callable[..., Candidates], *arguments: Any) -> Hearing:
+    found = propose(graph, *arguments)
+    return Hearing(found, measured(graph, found.labels))
 
 
-def _complete(slot: np.ndarray, flats: np.ndarray, some: range) -> np.ndarray:
-    """Return the point on each of some flats that its midpoints suggest."""
-    pairs, rows = slots.Slot.of(slot).pairs - some.start, slot.astype(np.float32, copy=False)
-    means = slots.Slot.of(partners.mean_midpoints(pairs, rows, len(some)))
-    return partners.complete(flats[some.start : some.stop], means.points)
-
-
-def _agglomerate(
-    bare: Cell,
-    points: np.ndarray,
-    graph: np.ndarray,
-    stage: str,
-    min_leaf: int | None = None,
-    rough: bool = False,
-) -> tuple[Cell, Hierarchy]:
-    cell = replace(bare, points=points, graph=graph)
-    return cell, agglomerate(
-        cell, stages.dense_leaves(cell.flats, points, graph, stage, min_leaf), rough
-    )
-
-
-def at_radius(
-    sample: Sample,
-    unit: float,
-    radius: float,
-    tau: int,
-    stage: str,
-    records: Records,
-    progress: Progress,
-) -> Mixture | None:
-    """Pair flats at random, and keep the pairs within `radius`, which is 1 / `unit` times as long
-    as it is in the sample. Return None if nothing is dense."""
-    flats, n, radius = sample.flats(unit), len(sample), radius * unit
-    found = collect(constant((np.arange(n), flats)), flats.shape, radius, tau, records, progress)
-    pairs, _, midpoints = slots.Slot.of(found.table.collect())
-    points, midpoints = votes.complete_midpoints(flats, pairs, midpoints.astype(np.float32))
-    labels, paired = np.full(n, -1), np.unique(pairs)
-    if paired.size and stage == "deli":
-        labels[paired] = _dense(*stages.flats_as_lines(flats[paired], points[paired], radius))
-    elif paired.size:
-        labels = votes.vote(pairs, _dense(midpoints.astype(float), EpsilonNeighbourhood(radius)), n)
-    if not (members := np.flatnonzero(labels >= 0)).size:
-        return None
-    cell = Cell(sample, None, flats, points, np.empty((n, 0)))[members]
-    family = Family.INDEPENDENT if is_wide(sample) else sample.allowed(Family.POOLED)
-    return em.fit(cell.sample, cell.start(labels[members], family), family, steps=3)[0]
-
-
-def _dense(items: object, test: Neighbourhood) -> np.ndarray:
-    return cluster_by_density(Table.whole(items), test, MIN_NEIGHBOURS).labels.collect()
+def _labels(hearing: Hearing, choice: int | None) -> np.ndarray:
+    labels = hearing.candidates.labels
+    return np.zeros(labels.shape[1], np.int32) if choice is None else labels[choice]

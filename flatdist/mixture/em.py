@@ -25,6 +25,8 @@ from flatdist.mixture.solver import Factors
 DOF = 10.0
 #: EM stops once a step changes the log-density of the mean row by less than this.
 TOLERANCE = 1e-3
+#: The most steps from one start, and the rows that a fit needs if it is only to be compared.
+STEPS, ROWS = 15, 2048
 #: A component with a lower probability than this is not shaped by the row.
 NEGLIGIBLE = 0.01
 
@@ -183,6 +185,15 @@ def start_unsearched(sample: Sample, labels: np.ndarray, family: Family) -> Mixt
     values = sample.rows.values
     points = values[:, 0] if sample.rows.spherical else np.nan_to_num(values)
     return start(sample, np.asarray(points, np.float32), labels, family)
+
+
+def of_labels(sample: Sample, labels: np.ndarray, family: Family, steps: int) -> Mixture:
+    """Fit a component to the rows of each distinct label."""
+    labels = np.unique(labels, return_inverse=True)[1].astype(np.int32)
+    first = start_unsearched(sample, labels, Family.INDEPENDENT)
+    if family is Family.INDEPENDENT:
+        return first
+    return fit(sample, first, family, steps, labels[None])[0]
 
 
 def fit(

@@ -1,6 +1,5 @@
 """EM's last steps, on more rows than the search saw: a step on a block, a merge and a finish."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,13 +21,14 @@ class Totals(NamedTuple):
     likelihoods: np.ndarray
 
 
-def on_block(sample: Sample, mixture: Mixture, family: Family | None) -> Totals:
-    """Take the E-step. Outliers are trimmed, so that they do not fatten every tail."""
+def on_block(sample: Sample, mixture: Mixture, family: Family | None, ceiling: float) -> Totals:
+    """Take the E-step. Outliers, and scores past the `ceiling`, would fatten every tail."""
     candidates = mixture.candidates(sample.rows)
     solved = mixture.mahalanobis(sample.rows, candidates)
     posterior = mixture.posterior(sample.rows, candidates, *solved)
     scores = posterior.outlier_scores
-    sample = replace(sample, weights=sample.weights * (scores <= outlier_threshold(scores)))
+    threshold = min(outlier_threshold(scores), ceiling)
+    sample = replace(sample, weights=sample.weights * (scores <= threshold))
     likelihoods = [
         replace(mixture, dof=dof).posterior(sample.rows, candidates, *solved).log_density
         @ sample.weights
@@ -46,24 +46,10 @@ def merge(*parts: Totals) -> Totals:
     )
 
 
-def likeliest_dof(likelihoods: np.ndarray) -> float:
-    return DOFS[likelihoods.argmax()]
-
-
 def finish(totals: Totals, mixture: Mixture, sample: Sample, family: Family | None) -> Mixture:
     """Take the M-step. Without a family, only the sizes and ν change."""
     if family is not None:
         mixture = em.improved(mixture, totals.statistics, sample, family)
     return replace(
-        mixture, sizes=totals.statistics.sizes + 1e-3, dof=likeliest_dof(totals.likelihoods)
+        mixture, sizes=totals.statistics.sizes + 1e-3, dof=DOFS[totals.likelihoods.argmax()]
     )
-
-
-def in_turn(
-    sample: Sample, mixture: Mixture, families: Sequence[Family | None]
-) -> tuple[Mixture, np.ndarray]:
-    """Take a step in each family on one block. Also return the last step's `likelihoods`."""
-    for family in families:
-        totals = on_block(sample, mixture, family)
-        mixture = finish(totals, mixture, sample, family)
-    return mixture, totals.likelihoods

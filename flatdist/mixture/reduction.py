@@ -1,12 +1,10 @@
 """Search a wide table in its leading principal components, and lift the answer back."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
+from flatdist.mixture.covariance import MAX_RANK
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.sample import Sample
 from flatdist.mixture.solver import Factors
@@ -15,43 +13,20 @@ from flatdist.mixture.solver import Factors
 MAX_COLUMNS = 64
 
 
-class Reduction(NamedTuple):
-    """Numbers ≈ centre + scores @ axes, with independent noise."""
-
-    centre: np.ndarray  #: (d,)
-    axes: np.ndarray  #: (r, d)
-    noise: np.ndarray  #: (d,)
-    column_weights: np.ndarray
-
-    def lift(self, mixture: Mixture) -> Mixture:
-        """Turn a mixture over the scores into one over the numbers."""
-        variances, turns = np.linalg.eigh(mixture.scale_matrices())
-        lengths = np.square(self.axes).sum(axis=1).mean()
-        excess = (variances - self.noise.mean() / lengths).clip(0)[:, ::-1]
-        kept = excess * lengths > self.noise.mean() / 2
-        loadings = (turns[:, :, ::-1] * np.sqrt(excess * kept)[:, None]).mT[
-            :, : kept.sum(axis=1).max()
-        ]
-        factors = Factors(
-            np.asarray(self.centre + mixture.factors.centres @ self.axes, np.float32),
-            np.tile(self.noise, (len(mixture), 1)),
-            np.ascontiguousarray(loadings @ self.axes, np.float32),
-            kept.sum(axis=1),
-        )
-        return replace(mixture, factors=factors, column_weights=self.column_weights)
-
-
 def is_wide(sample: Sample) -> bool:
     return sample.rows.n_columns > MAX_COLUMNS and not sample.rows.spherical
 
 
-def reduce(sample: Sample) -> tuple[Sample, Reduction]:
-    """Replace the numbers by their scores: least squares on each row's known columns."""
-    values, (n, d) = sample.rows.values, sample.rows.values.shape
+def _centred(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the gaps, the columns' means, and the values less those, with 0 in each gap."""
     gaps = np.isnan(values)
-    n_known = np.maximum(n - gaps.sum(axis=0), 1).astype(np.float32)
-    centre = np.nansum(values, axis=0) / n_known
-    filled = np.where(gaps, np.float32(0), (values - centre) * sample.stretch)
+    centre = np.nansum(values, axis=0) / np.maximum((~gaps).sum(axis=0), 1).astype(np.float32)
+    return gaps, centre, np.where(gaps, np.float32(0), values - centre)
+
+
+def principal_scores(values: np.ndarray) -> np.ndarray:
+    """Return the (n, r) scores of (n, d) rows with gaps: least squares on the known columns."""
+    (n, d), (gaps, _, filled) = values.shape, _centred(values)
     width = max(1, min(MAX_COLUMNS // 2, n // 4))
     axes = np.random.default_rng(0).standard_normal((min(n, width + 8), d), np.float32)
     # Subspace iteration fills the gaps as it goes. It begins with few components, since many could
@@ -63,12 +38,34 @@ def reduce(sample: Sample) -> tuple[Sample, Reduction]:
         squares, turns = squares[::-1].clip(1e-12), turns[:, ::-1]
         axes = turns.T @ projected / np.sqrt(squares)[:, None]
         rank = int(np.clip((squares > 1.5 * squares[-1]).sum(), min(2, width), width))
-        if most:
-            fitted = filled @ axes[: min(rank, most)].T @ axes[: min(rank, most)]
-            np.copyto(filled, fitted, where=gaps)
-    axes, stretch = axes[:rank], np.maximum(sample.stretch, 1e-6)
-    noise = np.square(filled - fitted).sum(axis=0) / n_known * n / max(1, n - rank) / stretch**2
-    noise = np.asarray(np.maximum(noise + sample.floor, 1e-3 * noise.mean()), np.float32)
-    scores = filled @ axes.T
-    reduction = Reduction(centre, axes / stretch, noise, sample.column_weights)
-    return sample.with_numbers(scores, np.full(rank, 1e-10, np.float32)), reduction
+        if most and gaps.any():
+            leading = axes[: min(rank, most)]
+            np.copyto(filled, filled @ leading.T @ leading, where=gaps)
+    return filled @ axes[:rank].T
+
+
+def lifted(mixture: Mixture, scores: np.ndarray, sample: Sample, counted: np.ndarray) -> Mixture:
+    """Turn a mixture over a sample's (n, r) scores into one over its numbers.
+
+    Each number is regressed on the scores. Its noise is what that leaves, and no less than it
+    leaves of the average `counted` one, lest a nearly constant column outweigh all others.
+    """
+    (gaps, centre, filled), middle = _centred(sample.rows.values), scores.mean(axis=0)
+    scores = scores - middle
+    inverse = np.linalg.pinv(scores.T @ scores, hermitian=True)
+    for _ in range(MAX_RANK if gaps.any() else 1):
+        axes = inverse @ (scores.T @ filled)
+        np.copyto(filled, fitted := scores @ axes, where=gaps)
+    n_free = np.maximum((~gaps).sum(axis=0) - len(axes), 1)
+    noise = np.square(filled - fitted).sum(axis=0) / n_free + sample.floor
+    noise = np.maximum(noise, noise[counted].mean()) + 1e-3 * fitted.var(axis=0)
+    variances, turns = np.linalg.eigh(mixture.scale_matrices())
+    loadings = (turns * np.sqrt(variances.clip(0))[:, None]).mT[:, ::-1] @ axes
+    factors = Factors(
+        np.asarray(centre + (mixture.factors.centres - middle) @ axes, np.float32),
+        np.tile(noise.astype(np.float32), (len(mixture), 1)),
+        np.ascontiguousarray(loadings, np.float32),
+        np.full(len(mixture), len(axes)),
+    )
+    whole = replace(mixture, factors=factors, column_weights=sample.column_weights)
+    return whole.truncated(MAX_RANK)

@@ -46,12 +46,6 @@ class Sample:
     def __getitem__(self, rows: np.ndarray | slice) -> Sample:
         return replace(self, rows=self.rows[rows], weights=self.weights[rows])
 
-    def join(self, *others: Sample) -> Sample:
-        """Append rows that are encoded alike."""
-        fields = [(own.rows.values, own.rows.codes, own.weights) for own in (self, *others)]
-        values, codes, weights = map(np.concatenate, zip(*fields, strict=True))
-        return replace(self, rows=replace(self.rows, values=values, codes=codes), weights=weights)
-
     @property
     def checksum(self) -> int:
         return zlib.crc32(self.rows.codes.tobytes(), zlib.crc32(self.rows.values.tobytes()))
@@ -75,48 +69,51 @@ class Sample:
         """How many numbers and codes each row has."""
         return self.rows.n_known + (self.rows.codes < len(self.levels.shares)).sum(axis=1)
 
-    @property
-    def known(self) -> np.ndarray:
-        """(n, d + q) float32: 1 for each number and code that a row has."""
-        values = self.rows.values[:, 0] if self.rows.spherical else self.rows.values
-        return np.hstack(
-            [values == values, self.rows.codes < len(self.levels.shares)], dtype=np.float32
-        )
-
-    def within(self, columns: np.ndarray) -> Sample:
-        """Hide all numbers and codes but those that a (d + q,) mask marks."""
-        if columns.all():
-            return self
-        numbers, codes = np.split(columns, [self.rows.n_columns])
-        gap = np.int32(len(self.levels.shares))
-        rows = Rows(
-            np.where(numbers, self.rows.values, np.float32(np.nan)),
-            np.where(codes, self.rows.codes, gap),
-        )
-        return replace(self, rows=rows)
+    def with_codes(self, kept: np.ndarray) -> Sample:
+        """Keep only the coded columns that a (q,) mask marks."""
+        widths, d = np.diff(self.levels.starts), len(self.floor)
+        own, starts = np.repeat(kept, widths), np.cumsum([0, *widths[kept]])
+        places = np.append(own.cumsum() - 1, starts[-1]).astype(np.int32)
+        rows = replace(self.rows, codes=np.ascontiguousarray(places[self.rows.codes[:, kept]]))
+        levels = Levels(starts, self.levels.shares[own], self.levels.scores[own])
+        weights = self.column_weights[np.r_[np.ones(d, bool), own, True]]
+        return Sample(rows, self.weights, self.floor, levels, weights)
 
     @property
     def stretch(self) -> np.ndarray:
         """What the search space multiplies each number by."""
         return np.sqrt(self.column_weights[: len(self.floor)])
 
-    def flats(self, unit: float = 1.0) -> np.ndarray:
+    def flats(self, units: float | np.ndarray = 1.0) -> np.ndarray:
         """Return the rows as flats of the search space, whose first d directions are the numbers.
 
         An ordinal lies at its score, and a category's levels at the corners of a simplex, both
-        times `unit`.
+        times `units`, which may be one for each coded column.
         """
         if self.rows.spherical:
             return self.rows.values
-        parts, levels = [self.rows.values * self.stretch], self.levels
-        for codes, start, stop in zip(
-            self.rows.codes.T, levels.starts, levels.starts[1:], strict=False
-        ):
-            corners = _corners(levels.shares[start:stop], levels.scores[start:stop])
-            corners *= unit * self.column_weights[len(self.floor) + start] ** 0.5
+        parts = [self.rows.values * self.stretch]
+        columns = self.rows.codes.T, self.levels.starts, self._placed(units)
+        for codes, start, corners in zip(*columns, strict=False):
             gap = np.full(corners.shape[1], np.nan)
-            parts.append(np.vstack([corners, gap])[np.minimum(codes - start, stop - start)])
+            parts.append(np.vstack([corners, gap])[np.minimum(codes - start, len(corners))])
         return np.ascontiguousarray(np.hstack(parts, dtype=np.float32))
+
+    def steps(self, units: float | np.ndarray) -> np.ndarray:
+        """Return the usual step between tied or coded values in each direction of `flats`."""
+        coded = [
+            np.full(corners.shape[1], np.ptp(corners) / (len(corners) - 1 if ordered else 1))
+            for corners, ordered in zip(self._placed(units), self.levels.ordered, strict=True)
+        ]
+        return np.concatenate([np.sqrt(2 * np.pi * self.floor) * self.stretch, *coded])
+
+    def _placed(self, units: float | np.ndarray) -> list[np.ndarray]:
+        starts, shares, scores = self.levels
+        scales = units * self.column_weights[len(self.floor) + starts[:-1]] ** 0.5
+        return [
+            _corners(shares[start:stop], scores[start:stop]) * scale
+            for start, stop, scale in zip(starts, starts[1:], scales, strict=False)
+        ]
 
 
 def _corners(shares: np.ndarray, scores: np.ndarray) -> np.ndarray:

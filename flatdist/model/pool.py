@@ -13,17 +13,16 @@ from flatdist.columns.encoding import Encoding, encode, least_variances
 from flatdist.columns.schema import Kind, Schema
 from flatdist.errors import FlatdistError
 from flatdist.geometry.jit import kernel
-from flatdist.hierarchy.apart import stands_apart
-from flatdist.hierarchy.cells import CELL_ROWS, MAX_CELL_ROWS
 from flatdist.mixture import em
 from flatdist.mixture.levels import Levels
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.outliers import outlier_threshold
-from flatdist.mixture.reduction import is_wide
 from flatdist.mixture.sample import Family, Sample, content_keys, without_copies
 from flatdist.model.model import OUTLIER, Model, encoded
 from flatdist.model.settings import Settings
 from flatdist.pairs.partners import MAX_PARTNERS
+from flatdist.selection.apart import stands_apart
+from flatdist.selection.components import family_for
 
 #: Rows in the first pool. Shapes are as good as they get by then, and time grows with it.
 POOL_ROWS = 16_384
@@ -31,22 +30,22 @@ POOL_ROWS = 16_384
 POOL_CELLS, MIN_POOL_ROWS = 2**22, 500
 #: The most cells that a pool grows to.
 MAX_POOL_CELLS = 2**25
-#: With this many rows for each column, a component has a shape of its own.
-ROWS_PER_COLUMN = 10
+#: Columns are audited and scaled from all rows up to this many, and from half as many of more.
+AUDITED_ROWS = 8192
 
 
 def pool_size(row_shape: tuple[int, ...], settings: Settings) -> int:
     """Return how many rows to fetch for a table whose rows have this shape."""
     usual = np.clip(POOL_CELLS // max(1, prod(row_shape)), MIN_POOL_ROWS, POOL_ROWS)
     asked = (settings.tau or 0) // MAX_PARTNERS  # rows are cut into cells, but flats are not
-    return max(int(usual), asked if len(row_shape) > 1 else min(asked, MAX_CELL_ROWS))
+    return max(int(usual), asked if len(row_shape) > 1 else min(asked, AUDITED_ROWS))
 
 
 def surveyed(block: Any) -> Any:
     """Keep the rows from which columns are audited and scaled: all of a small table."""
-    if len(block) <= MAX_CELL_ROWS:
+    if len(block) <= AUDITED_ROWS:
         return block
-    rows = np.random.default_rng(0).choice(len(block), MAX_CELL_ROWS // 2, replace=False)
+    rows = np.random.default_rng(0).choice(len(block), AUDITED_ROWS // 2, replace=False)
     return take_rows(block, np.sort(rows))
 
 
@@ -117,10 +116,9 @@ class Pool:
         sample = self._encoded(features, weights, unit)
         rows, weights = sample.rows, sample.weights
         useful = np.flatnonzero((sample.n_values > 0) & (weights > 0))
-        if population <= POOL_ROWS:  # then the order of the table's rows cannot matter
-            useful = useful[np.argsort(content_keys(rows)[useful], kind="stable")]
-        # The seed only chooses samples, and a table that fits in one cell is not sampled.
-        seed = self.settings.seed if population > MAX_CELL_ROWS else 0
+        seed = self.settings.seed
+        if population <= len(rows):  # then neither the seed nor the order of the rows can matter
+            useful, seed = useful[np.argsort(content_keys(rows)[useful], kind="stable")], 0
         sample = sample[np.random.default_rng(seed).permutation(useful)]
         mean = sample.weights.mean() if len(sample) else 1
         sample = replace(sample, weights=np.asarray(sample.weights / mean, np.float32))
@@ -136,59 +134,18 @@ class Pool:
             self, sample=sample, population=self.population * len(sample) / max(1, len(self))
         )
 
-    def holding(self, sample: Sample) -> Pool:
-        """Return the pool with other rows in it."""
-        return replace(self, sample=sample)
-
-    def family(self, n_components: int, n_rows: int = 0) -> Family | None:
-        """Return the most flexible family that its rows or so many afford; None if too wide."""
-        plenty = (
-            n_rows or len(self)
-        ) >= ROWS_PER_COLUMN * n_components * self.sample.rows.n_columns
-        return (
-            None
-            if is_wide(self.sample)
-            else self.sample.allowed(Family.FREE if plenty else Family.POOLED)
-        )
-
-    @property
-    def first_size(self) -> int:
-        """How many flats the first round compares."""
-        if self.settings.tau is not None and self.settings.radius is None:
-            return min(round(self.population), max(30, self.settings.tau // MAX_PARTNERS))
-        if self.sample.rows.spherical and self.settings.radius is None:
-            return min(len(self), CELL_ROWS // 4)  # each pair is a least-squares problem
-        return (
-            len(self)
-            if len(self) <= MAX_CELL_ROWS and self.settings.radius is None
-            else min(len(self), CELL_ROWS)
-        )
-
     @property
     def max_size(self) -> int:
         """The most flats that a round may grow to."""
-        if self.settings.tau is not None or self.settings.radius is not None:
-            return self.first_size
-        if self.sample.rows.spherical:
-            return min(len(self), CELL_ROWS)
-        return max(
-            len(self), min(round(self.population), MAX_POOL_CELLS // len(self.schema.columns))
-        )
+        if self.sample.rows.spherical:  # each pair is a least-squares problem
+            return min(len(self), em.ROWS)
+        most = MAX_POOL_CELLS // len(self.schema.columns)
+        return max(len(self), min(round(self.population), most))
 
     def draw(self, size: int) -> Sample:
         """Return up to `size` flats to search."""
-        sample = self.sample[: 2 * size]
-        sample = sample[np.flatnonzero(sample.n_values >= _least_values(sample))[:size]]
-        return sample if self.settings.radius is not None else sample[without_copies(sample.rows)]
-
-    @property
-    def least_values(self) -> float:
-        return _least_values(self.sample[:CELL_ROWS])
-
-    def encode(self, block: Any, weights: np.ndarray | None, least_values: float) -> Sample:
-        """Return those of some other rows of the table that have so many values, and a weight."""
-        sample = self._encoded(_finite(self.schema.read(block)), weights, self.mean_weight)
-        return sample[np.flatnonzero((sample.n_values >= least_values) & (sample.weights > 0))]
+        sample = self.sample[:size]
+        return sample[without_copies(sample.rows)]
 
     def labels(self, mixture: Mixture) -> np.ndarray:
         """Return each row's likeliest cluster, or −1 if that does not explain it."""
@@ -198,13 +155,13 @@ class Pool:
         """Return the rows of the other clusters."""
         return self[mixture.of_other_clusters(self.sample.rows, cluster)]
 
-    def model(self, mixture: Mixture, structure: str) -> Model:
-        """Set the outlier threshold around a mixture, and size it for the population."""
-        rows = self.sample.rows[: max(CELL_ROWS * 2, min(len(mixture), MAX_CELL_ROWS))]
+    def model(self, mixture: Mixture, structure: str, ceiling: float = np.inf) -> Model:
+        """Size a mixture for the population, and set its outlier threshold, up to a `ceiling`."""
+        rows = self.sample.rows[: max(2 * em.ROWS, len(mixture))]
         mixture = replace(mixture, reach=np.inf).scaled(self.population / mixture.sizes.sum())
-        if self.population > POOL_ROWS and len(rows) >= CELL_ROWS:
+        if self.population > POOL_ROWS and len(rows) >= em.ROWS:
             mixture = mixture.screened(rows)
-        threshold = outlier_threshold(mixture.near(rows).outlier_scores)
+        threshold = min(outlier_threshold(mixture.near(rows).outlier_scores), ceiling)
         limits = _limits(mixture.factors.centres)
         if not rows.spherical:
             limits = _limits(np.vstack([limits, _limits(self.sample.rows.values)]))
@@ -239,14 +196,13 @@ class Pool:
         return replace(model, label_map=np.array([OUTLIER]))
 
     def _fitted(self, sample: Sample, labels: np.ndarray) -> Mixture:
-        family = self.family(labels.max() + 1) or Family.INDEPENDENT
-        first = em.start_unsearched(sample, labels, family)
-        return em.fit(sample, first, family, 10, labels.astype(np.int32)[None])[0]
+        family = family_for(self.sample, labels.max() + 1) or Family.INDEPENDENT
+        return em.of_labels(sample, labels, family, em.STEPS)
 
     def large_enough(self, mixture: Mixture) -> Mixture:
-        """Drop the clusters that are too small to keep, unless their number is given."""
+        """Drop the clusters that are too small to keep."""
         sizes, least = mixture.cluster_sizes, self.settings.min_rows(round(self.population))
-        large = (sizes >= min(least, sizes.max())) | bool(self.settings.n_clusters)
+        large = sizes >= min(least, sizes.max())
         return mixture[np.flatnonzero(large[mixture.clusters])]
 
     def take_apart(self, found: Mixture, model: Model, min_rows: int) -> tuple[Mixture, Pool]:
@@ -281,11 +237,6 @@ def _limits(values: np.ndarray) -> np.ndarray:
         limits[0, j] = limits[0, j] if limits[0, j] < np.inf else 0
         limits[1, j] = max(limits[0, j], limits[1, j])
     return limits
-
-
-def _least_values(sample: Sample) -> float:
-    """Rows with a single value lie close to too many others, and would form groups by column."""
-    return min(2, np.sort(sample.n_values)[(len(sample) - 1) // 2])
 
 
 def _finite(features: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.geometry.pairs import close_pairs, meet
-from flatdist.pairs.partners import MAX_PARTNERS, nearest_flats
+from flatdist.pairs.nearest import RowIndex
+from flatdist.pairs.partners import nearest_flats
 
 
 class Slot(NamedTuple):
@@ -32,11 +33,13 @@ def within_radius(
     return _rows(flats, pairs, np.sort(rows[pairs], axis=1))
 
 
-def with_partners(flats: np.ndarray, some: range, most: int = MAX_PARTNERS) -> np.ndarray:
-    """Pair each of some flats with its nearest partners."""
-    partners = nearest_flats(flats, some.start, some.stop, most)
+def with_partners(flats: np.ndarray, index: RowIndex | None, some: range) -> np.ndarray:
+    """Pair each of some flats with its nearest partners. Distances are per shared direction."""
+    partners, lengths = nearest_flats(flats, index, some)
     pairs = np.column_stack([np.repeat(some, partners.shape[1]), partners.ravel()])
-    return _rows(flats, pairs, pairs)
+    rows = _rows(flats, pairs, pairs)
+    rows[:, 2] = lengths.ravel()
+    return rows
 
 
 def pair_cost(row_shape: tuple[int, ...]) -> int:

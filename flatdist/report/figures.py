@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from flatdist.columns.blocks import take_rows
-from flatdist.hierarchy.tree import ward_joins
+from flatdist.model.joins import ward_joins
 from flatdist.model.model import OUTLIER, UNDECIDED, Model
 from flatdist.model.plane import FAR_SHARE, plane
 from flatdist.model.tally import Tally

@@ -13,7 +13,7 @@ from flatdist.hierarchy.segments import adjusted_rand
 from flatdist.hierarchy.separation import separation
 from flatdist.hierarchy.tree import Tree
 from flatdist.mixture import em
-from flatdist.mixture.kmeans import kmeans
+from flatdist.geometry.kmeans import kmeans
 from flatdist.mixture.sample import Family
 from jobs.synthetic import class_gaussians, correlated, sample_of, with_gaps
 

@@ -13,7 +13,7 @@ from flatdist import Flats
 from flatdist.geometry.flats import generalised
 from flatdist.mixture import em, levels
 from flatdist.mixture.covariance import factorise
-from flatdist.mixture.kmeans import kmeans
+from flatdist.geometry.kmeans import kmeans
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family

@@ -13,9 +13,9 @@ import numpy as np
 
 from flatdist.columns.encoding import Encoding, least_variances
 from flatdist.columns.schema import Kind, Schema
+from flatdist.geometry.kmeans import kmeans
 from flatdist.mixture import em
 from flatdist.mixture.covariance import diagonals, factorise
-from flatdist.mixture.kmeans import kmeans
 from flatdist.mixture.levels import Levels, fit_levels
 from flatdist.mixture.sample import Family, Sample
 from flatdist.mixture.solver import Factors

@@ -1,50 +1,8 @@
-"""The recorded tree of merges, and its cuts."""
-
-from __future__ import annotations
-
-from typing import NamedTuple
+"""The order in which a model's clusters would join."""
 
 import numpy as np
 
-from flatdist.density.union_find import flatten, union_all
 from flatdist.mixture.mixture import Mixture
-
-
-class Tree(NamedTuple):
-    """Merges of leaves, in order. Each names one leaf on either side.
-
-    First leaves merge into components, then components link into bent clusters, and last the
-    clusters join, across their valleys.
-    """
-
-    merges: np.ndarray  #: (m, 2)
-    #: (m,), the margin of the separation test, or NaN where none was made
-    margins: np.ndarray
-    #: (K,), a leaf of each component of the mixture
-    components: np.ndarray
-    n_leaves: int
-
-    @classmethod
-    def over(cls, mixture: Mixture) -> Tree:
-        """Take a mixture's components as the leaves, linked as its clusters are."""
-        leaves = np.arange(len(mixture))
-        firsts = np.unique(mixture.clusters, return_index=True)[1][mixture.clusters]
-        links = np.column_stack([firsts, leaves])[firsts != leaves]
-        return cls(links, np.full(len(links), np.nan), leaves, len(mixture))
-
-    def cut(self, n_clusters: int) -> np.ndarray:
-        """Undo the last merges until there are this many groups, and name each leaf's."""
-        parent = np.arange(self.n_leaves)
-        union_all(parent, self.merges[: max(0, self.n_leaves - n_clusters)].astype(np.int64))
-        flatten(parent)
-        return parent
-
-    def rooted(self, mixture: Mixture) -> Tree:
-        """Add the joins of the mixture's clusters."""
-        leaves = self.components[np.unique(mixture.clusters, return_index=True)[1]]
-        joins = leaves[ward_joins(mixture)[0]]
-        margins = np.append(self.margins, np.full(len(joins), np.nan))
-        return self._replace(merges=np.vstack([self.merges, joins]), margins=margins)
 
 
 def ward_joins(mixture: Mixture) -> tuple[np.ndarray, np.ndarray]:

@@ -5,11 +5,11 @@ The rows within the outlier threshold are not at hand, so the valley is sought f
 
 import numpy as np
 
-from flatdist.hierarchy.separation import distances_between
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.outliers import MIN_THRESHOLD
 from flatdist.mixture.posterior import normal_deviates
 from flatdist.mixture.rows import Rows
+from flatdist.mixture.solver import Factors
 
 #: A tail thins out from the threshold on, and a cluster grows denser. Rows are counted in two
 #: bands, each this share of the way, and the roots of the counts must differ by `MIN_RISE`.
@@ -33,7 +33,7 @@ def stands_apart(
     nearest = known[np.array([np.bincount(known.near(rows[members]).likeliest).argmax()])]
     ends = np.array([nearest.factors.centres[0], centre])
     to_known, to_own, gaps = (
-        distances_between(rows, nearest.factors, ends, known.number_weights) + 1e-9
+        _distances_between(rows, nearest.factors, ends, known.number_weights) + 1e-9
     )
     # Scattered outliers, and a shell of tail rows, are as wide as they are far.
     if np.median((to_own / to_known)[members]) > 0.5:
@@ -48,3 +48,16 @@ def stands_apart(
     # Near the least threshold the known clusters have no tails that could explain so many rows.
     too_many = threshold <= 1.25 * MIN_THRESHOLD and share > MISFIT
     return bool(rise > (-MIN_RISE if too_many else MIN_RISE))
+
+
+def _distances_between(
+    rows: Rows, shape: Factors, ends: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Under the shape of one component, return (3, n) squared distances on each row's known
+    columns: to the first of two (2, d) `ends`, to the second, and between them."""
+    points = np.asarray([*ends, ends.mean(axis=0)], np.float32)
+    thrice = Factors(points, *(field.repeat(3, axis=0) for field in shape[1:]))
+    candidates = np.arange(3, dtype=np.int32)[:, None].repeat(len(rows), axis=1)
+    distances = rows.mahalanobis(candidates, thrice, weights)[0]
+    distances[2] = np.maximum(2 * (distances[0] + distances[1]) - 4 * distances[2], 0)
+    return distances

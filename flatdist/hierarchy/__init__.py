@@ -1,1 +1,0 @@
-"""The merge tree, its separation test, and its cuts."""

@@ -1,0 +1,104 @@
+"""Candidates: partitions of the sample, as (n,) int32 labels from 0."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from flatdist.density.communities import community_tree, settled
+from flatdist.density.graph import Graph, membership
+from flatdist.density.hierarchy import CORE_NEIGHBOURS, density_tree
+from flatdist.density.stages import between_segments
+from flatdist.geometry.kmeans import kmeans
+from flatdist.mixture import em
+from flatdist.mixture.mixture import SHORTLIST
+from flatdist.mixture.sample import Family
+from flatdist.selection.space import Space
+
+#: Trees are cut at every number of clusters up to 1 / `TREE_STEP`, and then in steps of this share.
+#: Mixtures take longer, and go in twice the steps.
+TREE_STEP = 1 / 7
+#: Each tree is also cut at this many of its largest jumps, which may give any number.
+JUMPS = 3
+#: The most clusters of a mixture, and the fewest rows for each.
+MAX_MIXED, MIN_ROWS = 26, 8
+#: Runs of k-means, of which the best starts EM.
+STARTS = 3
+
+
+class Source(IntEnum):
+    DENSITY, COMMUNITIES, K_MEANS, MIXTURE = range(4)
+
+
+class Candidates(NamedTuple):
+    labels: np.ndarray  #: (m, n) int32, each with at least two clusters
+    sources: np.ndarray  #: (m,)
+
+    @classmethod
+    def of(cls, partitions: Iterable[np.ndarray], source: Source) -> "Candidates":
+        labels = np.array([_in_order(own) for own in partitions])
+        labels = labels[labels.any(axis=1)]
+        return cls(labels, np.full(len(labels), source))
+
+    @classmethod
+    def join(cls, *parts: "Candidates") -> "Candidates":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def ladder(most: float, step: float) -> list[int]:
+    """Return numbers from 2 to `most`, each larger than the last by 1 or by this share."""
+    counts = [2]
+    while (count := counts[-1] + max(1, int(counts[-1] * step))) <= most:
+        counts.append(count)
+    return counts
+
+
+def mixture_counts(n_rows: int) -> list[int]:
+    return ladder(min(MAX_MIXED, max(n_rows / MIN_ROWS, min(3, n_rows))), 2 * TREE_STEP)
+
+
+def by_density(graph: Graph, space: Space, stage: str, count: int | None = None) -> Candidates:
+    """Cut the density tree, of points or of DeLi's segments: at `count`, or at many."""
+    if stage == "deli":
+        lengths = between_segments(space.flats, graph.points, graph.partners)
+        graph = replace(graph, lengths=np.sort(lengths, axis=1))
+    tree = density_tree(graph)
+    most = tree.n_leaves - (tree.heights < 2 * CORE_NEIGHBOURS).sum()
+    counts = [count] if count else [*ladder(max(most, 3), TREE_STEP), *tree.natural_counts(JUMPS)]
+    return Candidates.of(tree.cuts(counts), Source.DENSITY)
+
+
+def by_communities(graph: Graph, count: int | None = None) -> Candidates:
+    """Cut the tree of communities: at `count`, or at many."""
+    tree = community_tree(graph)
+    counts = [*ladder(tree.n_leaves, TREE_STEP), tree.n_leaves, *tree.natural_counts(JUMPS)]
+    cuts = tree.cuts([count] if count else counts)
+    return Candidates.of((settled(graph, labels) for labels in cuts), Source.COMMUNITIES)
+
+
+def by_mixtures(graph: Graph, space: Space, count: int) -> Candidates:
+    """Run k-means on the points, and from there EM on the known values, in each family."""
+    points, n = graph.points - space.jitter, max(em.ROWS, MIN_ROWS * STARTS * count)
+    labels = kmeans(points[:n], count, np.random.default_rng(0), STARTS)
+    members = membership(np.unique(labels, return_inverse=True)[1])
+    centres = members @ points[:n] / members.sum(axis=1).A
+    starts = [(labels, family) for family in dict.fromkeys(map(space.sample.allowed, Family))]
+    if count == 2:  # groups may differ in their spread alone
+        away = np.square(points[:n] - np.median(points[:n], axis=0)).sum(axis=1)
+        starts.append((away > np.median(away), Family.INDEPENDENT))
+    found, some = [], space.sample[:n]
+    for start, family in starts:
+        first = em.of_labels(some, start, family, 1)
+        mixture = em.fit(some, first, family, em.STEPS, first.shortlist(some.rows, SHORTLIST))[0]
+        found.append(replace(mixture, n_candidates=SHORTLIST).near(space.sample.rows).likeliest)
+    blocks = np.split(points, range(em.ROWS, len(points), em.ROWS))
+    nearest = [(own @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(1) for own in blocks]
+    by_centres = Candidates.of([np.concatenate(nearest)], Source.K_MEANS)
+    return Candidates.join(by_centres, Candidates.of(found, Source.MIXTURE))
+
+
+def _in_order(labels: np.ndarray) -> np.ndarray:
+    """Number the clusters from 0 without gaps."""
+    return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]

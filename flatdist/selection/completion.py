@@ -1,0 +1,45 @@
+"""Choose a point on each flat, from its midpoints with its partners."""
+
+import numpy as np
+
+from flatdist.mixture import em
+from flatdist.mixture.levels import Levels
+from flatdist.mixture.rows import Rows
+from flatdist.mixture.sample import Family, Sample
+from flatdist.pairs.partners import complete, mean_midpoints
+from flatdist.pairs.slots import Slot
+
+#: Times that each flat is paired again, with the points of the others. Two flats with many gaps
+#: share few columns, but a flat shares all that it has with a point.
+PASSES = 2
+
+
+def has_gaps(flats: np.ndarray) -> bool:
+    return flats.ndim == 2 and bool(np.isnan(flats).any())
+
+
+def partners_mean(slot: Slot, flats: np.ndarray, some: range) -> np.ndarray:
+    """Return where the partners of some flats lie, from their midpoints."""
+    midpoints = np.ascontiguousarray(slot.points, np.float32)
+    means = mean_midpoints(slot.pairs - some.start, midpoints, len(some))
+    if flats.ndim == 3:
+        return means
+    own = flats[some.start : some.stop]
+    return np.where(own == own, 2 * means - own, means)
+
+
+def points_near(flats: np.ndarray, *parts: np.ndarray) -> np.ndarray:
+    """Return each flat's expected point, if points are normal about (n, p) positions, in parts.
+
+    All share one covariance, so a row that lies above its partners in one column is expected to in
+    the columns that vary with it.
+    """
+    positions = np.nan_to_num(np.concatenate(parts))
+    if not has_gaps(flats) or flats.shape[1] < 2:
+        return complete(flats, positions).astype(np.float32)
+    (n, p), residuals = flats.shape, Rows.of(flats - positions)
+    levels = Levels.of(residuals.codes, np.zeros(1, int), np.zeros(0, bool))
+    ones, alike = np.ones(max(n, p + 1), np.float32), np.zeros(n, int)
+    some = Sample(residuals, ones[:n], 1e-4 * ones[:p], levels, ones[: p + 1])[: em.ROWS]
+    factors = em.of_labels(some, alike[: em.ROWS], Family.FREE, em.STEPS).factors
+    return complete(flats, positions + factors.centres + residuals.offsets(alike, factors))

@@ -1,0 +1,133 @@
+"""The judge: a candidate's score is its expected agreement with the right answer.
+
+Each candidate is taken to be right with a probability ∝ exp(Σ weight × term), and "no groups" with
+one from a logistic regression. `python -m jobs.judge` fits both sets of weights.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from flatdist.selection.agreement import Comparison
+from flatdist.selection.borders import Measures
+
+#: The log-odds for each unit of a candidate's terms. `terms` says what they are.
+WEIGHTS = {
+    "valley": 2.7,
+    "saddle": 9.7,
+    "missed": -4.9,
+    "cut": -25.6,
+    "fit": 4.0,
+    "roundness": -2.2,
+    "evenness": 25.4,
+    "support": 16.4,
+    "centrality": 8.1,
+}
+#: The same for there being groups at all. `signs` says what they are.
+GROUP_WEIGHTS = {
+    "constant": -2.54,
+    "overlap": 1.24,
+    "valley": 3.7,
+    "saddle": 9.05,
+    "telling": 2.46,
+    "rows": -0.38,
+    "contact": 4.37,
+}
+#: A gain in nats a row that a large table may have over a copula without having groups.
+SMALL_GAIN = 0.03
+#: Clusters are called separated if each one's valley has this z, or its saddle this log ratio.
+CLEAR_Z, CLEAR_SADDLE = 2.0, 0.6
+
+
+class Verdict(NamedTuple):
+    """By candidate, and of the sample."""
+
+    counts: np.ndarray
+    #: The expected adjusted Rand index with the right answer, if there are groups.
+    agreement: np.ndarray
+    smallest_shares: np.ndarray
+    #: Whether few rows lie between any two of its clusters.
+    separated: np.ndarray
+    #: The probability that there are no groups.
+    doubt: float
+
+    @classmethod
+    def of_no_candidates(cls) -> "Verdict":
+        return cls(np.empty(0, int), np.empty(0), np.empty(0), np.empty(0, bool), 1.0)
+
+    @property
+    def scores(self) -> np.ndarray:
+        return (1 - self.doubt) * self.agreement
+
+    @property
+    def winner(self) -> int | None:
+        """The candidate with the best score, or None if "no groups" has it."""
+        return int(self.agreement.argmax()) if self.scores.max(initial=0) > self.doubt else None
+
+    def best(self, count: int) -> int | None:
+        """Return the best candidate with so many clusters, if there is one."""
+        some = np.flatnonzero(self.counts == count)
+        return int(some[self.agreement[some].argmax()]) if len(some) else None
+
+
+def terms(
+    measures: Sequence[Measures], comparisons: Sequence[Comparison], sources: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return each term of each candidate."""
+    rows, best_fit = [], max(own.fit for own in measures)
+    for c, (own, (agreement, inner)) in enumerate(zip(measures, comparisons, strict=True)):
+        shares, others = own.sizes / own.sizes.sum(), np.arange(len(sources)) != c
+        clearer = shares @ (own.borders - inner)
+        nearest = [agreement[others & (sources == s)].max(initial=0) for s in np.unique(sources)]
+        rows.append(
+            {
+                # How much clearer the clusters' borders are than the borders within them.
+                "valley": clearer[0],
+                "saddle": clearer[2],
+                # The clearest border within any cluster.
+                "missed": inner[:, 2].max(),
+                "cut": own.cut,
+                "fit": -np.log1p(best_fit - own.fit),
+                "roundness": own.roundness,
+                "evenness": -shares @ np.log(shares) / np.log(len(shares)),
+                # How near each kind of candidate comes to it, and how near all of them.
+                "support": np.mean(nearest),
+                "centrality": agreement.mean(),
+            }
+        )
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def signs(best: Measures, saddle: float, gain: float, telling: bool) -> dict[str, float]:
+    """Return the signs of groups, from the best candidate and the test for overlapping ones."""
+    overlap = np.log1p(max(gain, 0) / SMALL_GAIN)
+    return {
+        "constant": 1.0,
+        "rows": np.log(best.sizes.sum()),
+        "overlap": overlap,
+        # One long, bent cloud gains as much, but its pieces barely touch.
+        "contact": overlap * best.cut,
+        "valley": best.borders[:, 0].mean(),
+        "saddle": saddle,
+        "telling": float(telling),
+    }
+
+
+def expected_agreement(
+    own_terms: dict[str, np.ndarray], comparisons: Sequence[Comparison], allowed: np.ndarray
+) -> np.ndarray:
+    """Weigh the `allowed` candidates by their terms. The others get the score 0."""
+    odds = sum(weight * own_terms[name] for name, weight in WEIGHTS.items())
+    chances = softmax(np.where(allowed, odds, -1e30))
+    return allowed * np.array([own.agreement @ chances for own in comparisons]).clip(0, 1)
+
+
+def doubt(own_signs: dict[str, float]) -> float:
+    return float(expit(-sum(weight * own_signs[name] for name, weight in GROUP_WEIGHTS.items())))
+
+
+def is_separated(own: Measures) -> bool:
+    _, deviates, saddles = own.borders.T
+    return bool(((np.expm1(deviates) > CLEAR_Z) | (saddles > CLEAR_SADDLE)).all())
