@@ -7,9 +7,11 @@ import pandas as pd
 
 from flatdist import Flats, Lines
 from flatdist.columns.encoding import least_variances
+from flatdist.density.graph import Graph
 from flatdist.mixture.levels import Levels
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Sample
+from flatdist.pairs.partners import nearest_points
 from jobs.accuracy.tables import HELD_OUT, TUNING
 
 #: The real tables whose classes shape the large benchmarks.
@@ -132,3 +134,9 @@ def sample_of(values: np.ndarray, codes: np.ndarray | None = None) -> Sample:
         np.ones(values.shape[1] + starts[-1] + 1, np.float32),
     )
     return Sample(Rows(values, codes), weights[0], least_variances(values), levels, weights[1])
+
+
+def graph_of(points: np.ndarray) -> Graph:
+    """Link complete rows as a search does."""
+    points = np.ascontiguousarray(points, np.float32)
+    return Graph(points, *nearest_points(points))

@@ -12,7 +12,8 @@ import numpy as np
 BINS = 4
 #: A related column counts by this power of its φ². Higher lets a few tight pairs rule.
 POWER = 0.25
-#: A column is called unrelated only if its rows would have shown a φ² of this size.
+#: A column is called unrelated only if its rows would have shown a φ² of this size, and one
+#: well below that of the related columns.
 DETECTABLE = 0.15
 #: A spike holds this share of the rows, and the next commonest value this share of the spike's.
 SPIKE = 0.1
@@ -75,13 +76,15 @@ def relevance(values: np.ndarray, codes: np.ndarray) -> Relevance:
 
     usual = np.quantile(told[told > 0], 1 - 1 / BINS) if told.any() else 1
     weights = np.minimum(1, told / usual) ** POWER
-    weights[(told == 0) & (tests.detectable[:width] > DETECTABLE)] = 1
+    weights[(told == 0) & (tests.detectable[:width] > min(DETECTABLE, usual / BINS))] = 1
     for j in np.flatnonzero(weights[:d] == 0):
         weights[j] = _has_valley(rest[:, j])
     present = np.r_[(values == values).any(axis=0), np.ones(width - d, bool)]
     if not weights.any():
         numbers = np.arange(width) < d
-        return Relevance(1.0 * (present & numbers if present[:d].any() else ~numbers), spikes, False)
+        return Relevance(
+            1.0 * (present & numbers if present[:d].any() else ~numbers), spikes, False
+        )
     # Quartiles miss a fine pattern, so a few unrelated numbers count as one column between them.
     idle = np.flatnonzero(((weights == 0) & present)[:d])
     weights[idle] = (len(idle) <= BINS) / max(1, len(idle))

@@ -1,16 +1,17 @@
 """Communities of the graph of close pairs: groups with few pairs between them."""
 
+import heapq
+
 import numpy as np
-from scipy.sparse import csr_matrix, triu
+from scipy.sparse import csr_matrix
 
 from flatdist.density.graph import Graph, Tree, membership
+from flatdist.density.union_find import find
 from flatdist.geometry.jit import kernel
 
 #: Louvain's resolution is the flats over this, so that its communities, the tree's leaves, are
 #: of about the same small size in any sample. A small sample takes √n / 2.
 LEAF_FLATS = 100
-#: Merges that are this nearly the best are made together, which keeps their steps few.
-BATCH = 0.8
 
 
 def community_tree(graph: Graph) -> Tree:
@@ -20,23 +21,49 @@ def community_tree(graph: Graph) -> Tree:
     resolution = max(len(graph) / LEAF_FLATS, len(graph) ** 0.5 / 2)
     louvain = Louvain(resolution, "newman", return_probs=False, return_aggregate=False)
     leaves = louvain.fit_predict(graph.links)
-    between, names = contracted(graph.links, leaves), np.arange(leaves.max() + 1)
-    merges, heights = [np.empty((0, 2), np.int64)], [np.empty(0)]
-    while (pairs := triu(between, 1).tocoo()).nnz:
-        volumes = np.asarray(between.sum(axis=1)).ravel()
-        cuts = pairs.data * (1 / volumes[pairs.row] + 1 / volumes[pairs.col])
-        order = np.argsort(-cuts, kind="stable")[: (cuts >= BATCH * cuts.max()).sum()]
-        ends = np.column_stack([pairs.row, pairs.col])[order]
-        firsts = np.zeros(ends.size, bool)
-        firsts[np.unique(ends, return_index=True)[1]] = True
-        mutual = firsts.reshape(-1, 2).all(axis=1)
-        merges.append(names[ends[mutual]])
-        heights.append(1 / cuts[order[mutual]])
-        targets = np.arange(len(names))
-        targets[ends[mutual, 1]] = ends[mutual, 0]
-        kept, targets = np.unique(targets, return_inverse=True)
-        between, names = contracted(between, targets), names[kept]
-    return Tree(leaves, np.concatenate(merges), np.concatenate(heights))
+    between = contracted(graph.links, leaves)
+    edges = (np.asarray(own, np.int64) for own in (between.indptr, between.indices))
+    return Tree(leaves, *_merged(*edges, between.data.astype(float)))
+
+
+@kernel
+def _merged(
+    starts: np.ndarray, others: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the merges of a weighted graph's nodes, and 1 / the normalised cut of each.
+
+    The heap holds each node's best merge. One whose partner has changed since is looked up again.
+    """
+    m = len(starts) - 1
+    near = [others[starts[a] : starts[a + 1]].copy() for a in range(m)]
+    links = [weights[starts[a] : starts[a + 1]].copy() for a in range(m)]
+    volumes, parent, sums = np.array([own.sum() for own in links]), np.arange(m), np.zeros(m)
+    merges, heights, n_merges = np.empty((m, 2), np.int64), np.empty(m), 0
+    heap = [(-np.inf, a, a, 0.0, volumes[a]) for a in range(m)]
+    while heap:
+        cut, a, b, volume, own_volume = heapq.heappop(heap)
+        if parent[a] != a or volumes[a] != own_volume:
+            continue
+        if parent[b] == b and volumes[b] == volume:
+            merges[n_merges, 0], merges[n_merges, 1], heights[n_merges] = a, b, -1 / cut
+            near[a], links[a] = np.append(near[a], near[b]), np.append(links[a], links[b])
+            parent[b], volumes[a], n_merges = a, volumes[a] + volume, n_merges + 1
+        count, best, cut = 0, a, 0.0
+        for e in range(len(near[a])):
+            other = find(parent, near[a][e])
+            if other != a:
+                near[a][count] = other
+                count += sums[other] == 0
+                sums[other] += links[a][e]
+        near[a], links[a] = near[a][:count], links[a][:count]
+        for e, other in enumerate(near[a]):
+            links[a][e], sums[other] = sums[other], 0
+            own = links[a][e] * (1 / volumes[a] + 1 / volumes[other])
+            if own > cut:
+                best, cut = other, own
+        if count:
+            heapq.heappush(heap, (-cut, a, best, volumes[best], volumes[a]))
+    return merges[:n_merges], heights[:n_merges]
 
 
 def contracted(links: csr_matrix, labels: np.ndarray) -> csr_matrix:

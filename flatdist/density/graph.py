@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csc_matrix, csr_matrix
 
 from flatdist.density.union_find import flatten, union_all
 
@@ -74,4 +74,4 @@ def membership(labels: np.ndarray) -> csr_matrix:
     """Return the (k, n) matrix that adds up rows by their labels."""
     n = len(labels)
     ones = np.ones(n, np.float32), labels, np.arange(n + 1)
-    return csr_matrix(ones, (n, labels.max() + 1)).T.tocsr()
+    return csc_matrix(ones, (labels.max() + 1, n)).tocsr()

@@ -111,7 +111,9 @@ def cut(run: Run, settings: Settings, previous: Previous | None) -> Run:
     with computing():
         model = answers.model(settings.n_clusters)
         labelled = _assign(answers.source, answers.pool, model, open_records(None), quiet)
-        model, tally, predictions = _named(model, labelled, answers.source.table, settings, previous)
+        model, tally, predictions = _named(
+            model, labelled, answers.source.table, settings, previous
+        )
     evidence = Evidence(model, answers, tally.kept)
     return replace(run, model=model, tally=tally, predictions=predictions, evidence=evidence)
 
@@ -167,12 +169,18 @@ class _Fitting:
         """Take out a cluster that crowded the others out of the sample, and search the rest."""
         mixture, major = found.mixture, int(found.mixture.cluster_sizes.argmax())
         crowding = mixture.cluster_sizes[major] > MAJOR * pool.population
-        if found.structure != "separated" or not crowding or found.n_flats > MAJOR * pool.population:
+        if (
+            found.structure != "separated"
+            or not crowding
+            or found.n_flats > MAJOR * pool.population
+        ):
             return mixture
         rest = pool.without(mixture, major)
 
         def more(size: int) -> Delayed:
-            return task("peel", Pool.without, enlarge(size * len(pool) // len(rest)), mixture, major)
+            return task(
+                "peel", Pool.without, enlarge(size * len(pool) // len(rest)), mixture, major
+            )
 
         others = self.rounds.find(rest, more) if len(rest) > 1 else None
         if others is None or others.structure == "overlapping":

@@ -69,8 +69,12 @@ class Evidence:
         sample, halves = self._sample, []
         size = max(em.ROWS // 2, FLATS_PER_CLUSTER * min(self.model.n_clusters, MAX_JUDGED))
         for number in range(HALVES * (len(sample) >= 2 * evidence.LEAST_ROWS)):
-            rows = np.random.default_rng(number // 2).permutation(len(sample))[number % 2 :: 2][:size]
-            search = Search.of(constant(sample[rows]), self.answers.pool.settings.stage, 0, Scratch())
+            rows = np.random.default_rng(number // 2).permutation(len(sample))[number % 2 :: 2][
+                :size
+            ]
+            search = Search.of(
+                constant(sample[rows]), self.answers.pool.settings.stage, 0, Scratch()
+            )
             halves.append(_Half(rows, compute([search.space])[0].numbers, search))
         return halves
 
@@ -85,7 +89,9 @@ class Evidence:
                 if self.answers.pool.settings.radius is not None:
                     again = self._at_radius(sample)
                 else:
-                    again = half.labels(None if model.structure == "separated" else min(k, MAX_JUDGED))
+                    again = half.labels(
+                        None if model.structure == "separated" else min(k, MAX_JUDGED)
+                    )
                 labels = model.decide(sample.rows)[0]
                 places = np.where(labels < 0, labels, np.searchsorted(model.classes, labels))
                 overlaps.append(evidence.best_overlaps(places, again, k))
@@ -120,7 +126,9 @@ class Evidence:
         return table.assign(suggested=table.index == suggested).rename_axis("n_clusters")
 
     def _measures(self, counts: list[int]) -> pd.DataFrame:
-        space, *labels = compute([self.answers.search.space, *map(self.answers.search.labels, counts)])
+        space, *labels = compute(
+            [self.answers.search.space, *map(self.answers.search.labels, counts)]
+        )
         sample = constant(space.sample)
         found = compute(task("evidence", evidence.as_normals, sample, own) for own in labels)
         for count, own, measures in zip(counts[1:], labels[1:], found[1:], strict=True):

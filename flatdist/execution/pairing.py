@@ -1,5 +1,6 @@
 """The first half of the paper's Algorithm 1, as tasks: midpoints into the store, and their graph."""
 
+import zlib
 from collections.abc import Callable
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
@@ -62,7 +63,7 @@ def linked(points: Delayed, n: int) -> Delayed:
 
 
 def _outline(space: Space) -> tuple[tuple[int, ...], bool, int]:
-    return space.flats.shape, completion.has_gaps(space.flats), space.whole.checksum
+    return space.flats.shape, completion.has_gaps(space.flats), zlib.crc32(space.flats.tobytes())
 
 
 def _spans(n: int, step: int) -> list[range]:
@@ -82,7 +83,7 @@ def _mean(*values: float) -> float:
 
 
 def _again(flats: np.ndarray, points: np.ndarray, index: RowIndex, some: range) -> np.ndarray:
-    return points[partners.nearest_flats(flats, index, some).partners].mean(axis=1)
+    return completion.mean_of(partners.nearest_flats(flats, index, some).partners, flats, points)
 
 
 def _graph(points: np.ndarray, *near: Neighbours) -> Graph:

@@ -1,6 +1,5 @@
 """EM's last steps, as tasks over blocks of the pool."""
 
-
 from flatdist.execution.scheduler import compute
 from flatdist.execution.table import constant, reduce, task
 from flatdist.mixture import polish
@@ -22,7 +21,6 @@ def polished(fit: Fit, pool: Pool) -> Mixture:
     sample = sample[: max(BLOCK_ROWS, 100 * len(mixture))] if is_wide(sample) else sample
     fitted = constant(mixture)
     blocks = [constant(sample[start : start + step]) for start in range(0, len(sample), step)]
-    family = family if STEPS else None
     for _ in range(STEPS if family else 1):
         parts = [task("e-step", polish.on_block, own, fitted, family, ceiling) for own in blocks]
         totals = reduce("add", polish.merge, parts)

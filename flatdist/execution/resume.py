@@ -19,7 +19,10 @@ def from_format_1(
     """
     if (stored := migrations.finished_pass(records)) is None:
         return None
-    predictions, migrated = migrations.stored_predictions(stored, table.n_rows), records / "labels-migrated"
+    predictions, migrated = (
+        migrations.stored_predictions(stored, table.n_rows),
+        records / "labels-migrated",
+    )
     numbers, block, _ = table.sample(len(pool), pool.settings.seed)
     labels = predictions[0].astype(int)
     if saved is not None and not naming.agree(saved, labels[numbers], block):

@@ -28,8 +28,11 @@ FLATS_PER_CLUSTER = 30
 SETTLED = 0.97
 #: An answer that keeps changing is taken as it is from this many flats on.
 PATIENCE = POOL_ROWS
-#: Clusters are too small for the sample if its `bunching` passes this.
-BUNCHED = 1.3
+#: Polishing must agree with the chosen clusters at least this well.
+MAX_DRIFT = 0.8
+#: Clusters are too small for the sample if its `bunching` is this far above chance, or has risen
+#: by a third of that since the last round.
+BUNCHED = 0.3
 
 #: Draws a `Pool` of so many rows, if the table has them.
 Enlarge = Callable[[int], Delayed]
@@ -97,33 +100,34 @@ class Rounds:
         self.progress("clusters", fit.mixture.n_clusters, 0)
         if verdict.winner is None:
             return Found(fit, "none", search)
-        return Found(fit, "separated" if verdict.separated[verdict.winner] else "overlapping", search)
+        return Found(
+            fit, "separated" if verdict.separated[verdict.winner] else "overlapping", search
+        )
 
 
 def finished(fit: Fit, search: Search, pool: Pool) -> Fit:
-    """Size a search's components for the population, and polish them if the pool has the rows."""
-    mixture = fit.mixture.scaled(pool.population / fit.mixture.sizes.sum())
+    """Size a search's components for the population. Polish them too, if the pool has the rows and
+    that leaves the clusters much as the judge chose them."""
+    mixture = fit.mixture
     if FLATS_PER_CLUSTER * len(mixture) < len(pool) or search.n_flats <= len(pool):
-        mixture = polished(fit, pool)
-    return fit._replace(mixture=mixture)
+        better = polished(fit, pool)
+        mixture = better if _agreement(mixture, better, pool) > MAX_DRIFT else mixture
+    return fit._replace(mixture=mixture.scaled(pool.population / mixture.sizes.sum()))
+
+
+def _agreement(first: Mixture, second: Mixture, pool: Pool) -> float:
+    rows = pool.sample.rows[: em.ROWS]
+    return adjusted_rand(*(own.clusters[own.near(rows).likeliest] for own in (first, second)))
 
 
 def _wanted(found: Found, before: Found | None, pool: Pool, size: int) -> int:
     """Return the flats of the next round, or 0 if the answer is settled."""
     assert found.search is not None
-    needed = FLATS_PER_CLUSTER * found.mixture.n_clusters
-    if found.structure == "separated" and needed <= size:
-        if found.search.verdict.scores.max() >= SETTLED:
-            return 0
-    if found.search.bunching > BUNCHED:
+    earlier = (before and before.search) or found.search
+    if found.search.bunching > min(1 + BUNCHED, earlier.bunching + BUNCHED / 3):
         return GROWTH * size
-    if needed > size:
+    if (needed := FLATS_PER_CLUSTER * found.mixture.n_clusters) > size:
         return max(2 * needed, min(GROWTH * size, PATIENCE))
-    if size >= PATIENCE:
-        return 0
-    if before is not None:
-        rows = pool.sample.rows[: em.ROWS]
-        labels = (m.clusters[m.near(rows).likeliest] for m in (before.mixture, found.mixture))
-        if adjusted_rand(*labels) >= SETTLED:
-            return 0
-    return GROWTH * size
+    plain = found.structure == "separated" and found.search.verdict.scores.max() >= SETTLED
+    steady = before is not None and _agreement(before.mixture, found.mixture, pool) >= SETTLED
+    return 0 if plain or steady or size >= PATIENCE else GROWTH * size

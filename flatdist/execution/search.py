@@ -26,7 +26,7 @@ from flatdist.selection.space import Space
 from flatdist.storage.records import Records
 
 #: Tasks among which the comparisons of candidates are shared.
-COMPARING = 8
+COMPARING = 4
 
 
 @dataclass(frozen=True)
@@ -78,27 +78,38 @@ class Search:
         ]
         earlier = [] if self.hearing is None else [self.hearing]
         (hearing,) = persist([task("candidates", Hearing.join, *earlier, *proposals)])
-        parts = (task("compare", Hearing.comparisons, hearing, p, COMPARING) for p in range(COMPARING))
-        (verdict,) = compute([task("judge", Hearing.verdict, hearing, space, self.least_rows, *parts)])
+        parts = (
+            task("compare", Hearing.comparisons, hearing, p, COMPARING) for p in range(COMPARING)
+        )
+        (verdict,) = compute(
+            [task("judge", Hearing.verdict, hearing, space, self.least_rows, *parts)]
+        )
         return replace(self, hearing=hearing, verdict=verdict)
 
-    def labels(self, count: int | None = None) -> Delayed:
-        """Return the labels of the winner, or of the best candidate with so many clusters.
+    def choose(self, count: int | None) -> tuple[Search, int | None]:
+        """Return the winner, or the best candidate with so many clusters, and a search that has it.
 
-        Rows with too few distinct values may have fewer.
+        None stands for one cluster. Rows with too few distinct values may give fewer than `count`.
         """
-        search, choice = self, self.verdict.winner if count is None else self.verdict.best(count)
-        if choice is None and count is not None and count > 1:
-            search = self._judged(min(count, self.n_flats))
-            counts = search.verdict.counts
-            choice = search.verdict.best(counts[counts <= count].max(initial=1))
+        choice = self.verdict.winner if count is None else self.verdict.best(count)
+        if choice is not None or count is None or count == 1:
+            return self, choice
+        search = self._judged(min(count, self.n_flats))
+        counts = search.verdict.counts
+        return search, search.verdict.best(counts[counts <= count].max(initial=1))
+
+    def labels(self, count: int | None = None) -> Delayed:
+        search, choice = self.choose(count)
         return task("labels", _labels, search.hearing, choice)
 
     def fit(self, count: int | None = None) -> Fit:
-        """Return those clusters as components."""
+        """Return that candidate's clusters as components."""
+        search, choice = self.choose(count)
         points = task("points", attrgetter("points"), self.graph)
-        labels = self.labels(count)
-        return compute([task("components", fitted, self.space, points, labels, self.strays)])[0]
+        labels = task("labels", _labels, search.hearing, choice)
+        separated = choice is not None and bool(search.verdict.separated[choice])
+        arguments = self.space, points, labels, separated, self.strays
+        return compute([task("components", fitted, *arguments)])[0]
 
     def gathered(self) -> Search:
         """Bring everything to this process, where it outlives the workers."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -45,10 +44,6 @@ class Sample:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Sample:
         return replace(self, rows=self.rows[rows], weights=self.weights[rows])
-
-    @property
-    def checksum(self) -> int:
-        return zlib.crc32(self.rows.codes.tobytes(), zlib.crc32(self.rows.values.tobytes()))
 
     def with_numbers(self, values: np.ndarray, floor: np.ndarray) -> Sample:
         """Put other numbers, each with the weight 1, beside the same codes."""

@@ -30,8 +30,8 @@ def background(graph: Graph) -> np.ndarray:
     ordered, share = np.sort(chances), 4 * np.mean(chances < 1 / 4)
     # Cut where the p-values grow twice as dense as the background's.
     gains = 2 * share * ordered - np.arange(len(ordered)) / len(ordered)
-    found = chances <= ordered[gains.argmax()]
-    if not share or (~found).sum() <= graph.partners.shape[1]:
+    found = chances < ordered[gains.argmax()]
+    if not found.any() or (~found).sum() <= graph.partners.shape[1]:
         return np.zeros_like(found)
     own = ordered[: found.sum()]
     uneven = abs(own / own[-1] - np.arange(1, len(own) + 1) / len(own)).max()

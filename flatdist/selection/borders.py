@@ -16,6 +16,8 @@ BINS = 20
 BANDWIDTHS = (3.0, 1.2)
 #: Log ratios of density, and of radius, beyond which a border is as clear as it can be.
 MAX_VALLEY, MAX_SADDLE = 3.0, 1.0
+#: A saddle is measured from this far below the typical log radius: a border may be denser than that.
+SADDLE_START = 0.3
 #: Each variance gains this share of the mean one, so that no direction without spread rules.
 RIDGE = 0.01
 
@@ -66,7 +68,7 @@ def _measured(graph: Graph, points: np.ndarray, total: np.ndarray, labels: np.nd
     radii = graph.radii(2 * CORE_NEIGHBOURS)
     passes = _passes(labels, graph.partners, graph.lengths, radii)
     saddles = np.minimum(np.log(passes) - members @ np.log(radii) / sizes, MAX_SADDLE)
-    borders = np.column_stack([borders, (saddles + 0.3).clip(0)])
+    borders = np.column_stack([borders, (saddles + SADDLE_START).clip(0)])
     return Measures(sizes, borders, float(cut), float(fit), float(roundness))
 
 
@@ -138,5 +140,8 @@ def _passes(
                 for c in (labels[i], labels[j]):
                     reach = max(lengths[i, t], radii[i], radii[j])
                     for place in range(3):
-                        least[c, place], reach = min(least[c, place], reach), max(least[c, place], reach)
+                        least[c, place], reach = (
+                            min(least[c, place], reach),
+                            max(least[c, place], reach),
+                        )
     return least[:, 2]

@@ -12,6 +12,8 @@ from flatdist.pairs.slots import Slot
 #: Times that each flat is paired again, with the points of the others. Two flats with many gaps
 #: share few columns, but a flat shares all that it has with a point.
 PASSES = 2
+#: A partner's fill counts as this share of a known value. More lets guesses confirm each other.
+TRUST = 0.1
 
 
 def has_gaps(flats: np.ndarray) -> bool:
@@ -26,6 +28,12 @@ def partners_mean(slot: Slot, flats: np.ndarray, some: range) -> np.ndarray:
         return means
     own = flats[some.start : some.stop]
     return np.where(own == own, 2 * means - own, means)
+
+
+def mean_of(partners: np.ndarray, flats: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Return where (m, k) partners lie, from their points."""
+    weights = np.where(np.isnan(flats[partners]), np.float32(TRUST), np.float32(1))
+    return (points[partners] * weights).sum(axis=1) / weights.sum(axis=1)
 
 
 def points_near(flats: np.ndarray, *parts: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ ROWS_PER_COLUMN = 10
 #: Each try gives a cluster this many times the components of the last, up to `MAX_PIECES`.
 GROWTH, MAX_PIECES = 3, 81
 #: A try must label this share of the rows more like the partition than the one before it.
-PRICE = 0.004
+PRICE = 0.008
 #: Steps of EM that fit a component to given rows.
 STEPS = 4
 #: Background beyond this share of the rows lowers the outlier threshold, to where a cluster's row
@@ -41,49 +41,76 @@ def family_for(sample: Sample, n_components: int) -> Family | None:
     return None if is_wide(sample) else sample.allowed(Family.FREE if plenty else Family.POOLED)
 
 
-def fitted(space: Space, points: np.ndarray, labels: np.ndarray, strays: Sample) -> Fit:
-    """Return a mixture over all columns that gives the rows these labels, or nearly."""
+def fitted(
+    space: Space, points: np.ndarray, labels: np.ndarray, separated: bool, strays: Sample
+) -> Fit:
+    """Return a mixture over all columns that gives the rows these labels, or nearly.
+
+    If the clusters are `separated`, it should be sure of them too.
+    """
     sample, points = space.whole, points - space.jitter
     if wide := is_wide(sample):
         sample = sample.with_numbers(points, np.full(points.shape[1], MIN_VARIANCE, np.float32))
-    mixture, family = _most_faithful(sample, points, labels)
-    if wide:
-        mixture = lifted(mixture, points, space.whole, space.counted)
+    fitting = _Fitting(sample, points, labels, separated)
+    best = fitting.in_pieces(fitting.in_one_piece())
+    mixture = lifted(best.mixture, points, space.whole, space.counted) if wide else best.mixture
     convex = len(mixture) == mixture.n_clusters and not wide
-    return Fit(mixture, family if convex else None, _ceiling(mixture, space.whole, strays))
+    return Fit(mixture, best.family if convex else None, _ceiling(mixture, space.whole, strays))
 
 
-def _most_faithful(sample: Sample, points: np.ndarray, labels: np.ndarray) -> tuple[Mixture, Family]:
-    """Try each family, and then ever more components for the clusters whose rows are confused."""
-    sizes, rows = np.bincount(labels), membership(labels)
-    first = family_for(sample, len(sizes)) or Family.POOLED
-    families = dict.fromkeys(map(sample.allowed, [first, *Family]))
-    tries = [(1, family) for family in families]
-    tries += [(GROWTH**n, sample.allowed(Family.FREE)) for n in range(1, 5)]
-    least, counts, confused, price = np.inf, np.ones_like(sizes), np.zeros_like(sizes, bool), 0.0
-    for pieces, family in tries:
-        if pieces > 1:
-            room = (sizes // (ROWS_PER_COLUMN + points.shape[1])).clip(1)
-            before, counts = counts, np.where(confused, np.minimum(pieces, room), counts)
-            price += PRICE
-            if (counts == before).all():
-                break
-        names, firsts = labels.astype(np.int64), counts.cumsum() - counts
-        names = firsts[labels]
+class _Try(NamedTuple):
+    mixture: Mixture
+    family: Family
+    #: The share of the rows that it gets wrong.
+    error: float
+    #: (k,), whether each cluster loses rows, or takes those of others
+    confused: np.ndarray
+
+
+class _Fitting(NamedTuple):
+    sample: Sample
+    points: np.ndarray
+    labels: np.ndarray
+    separated: bool
+
+    def in_one_piece(self) -> _Try:
+        """Take the family that the rows afford, unless another is clearly more faithful."""
+        ones = np.ones(self.labels.max() + 1, int)
+        best = self.attempt(ones, usual := family_for(self.sample, len(ones)) or Family.POOLED)
+        for family in dict.fromkeys(map(self.sample.allowed, Family)):
+            if best.error > PRICE and family is not usual:
+                other = self.attempt(ones, family)
+                best = other if other.error < best.error - PRICE else best
+        return best
+
+    def in_pieces(self, best: _Try) -> _Try:
+        """Give the confused clusters ever more components, and keep the try that pays best."""
+        room = np.bincount(self.labels) // (ROWS_PER_COLUMN + self.points.shape[1])
+        room, counts, price = room.clip(1, MAX_PIECES), np.ones_like(room), PRICE
+        while best.error > price and (best.confused & (counts < room)).any():
+            counts = np.minimum(counts * np.where(best.confused, GROWTH, 1), room)
+            other = self.attempt(counts, self.sample.allowed(Family.FREE))
+            best, price = (
+                (other, PRICE) if other.error < best.error - price else (best, price + PRICE)
+            )
+        return best
+
+    def attempt(self, counts: np.ndarray, family: Family) -> _Try:
+        """Cut each cluster into so many pieces by k-means, and fit a component to each."""
+        labels, members = self.labels, membership(self.labels)
+        pieces = (counts.cumsum() - counts)[labels]
         for c in np.flatnonzero(counts > 1):
-            own = rows.indices[rows.indptr[c] : rows.indptr[c + 1]]
-            names[own] += kmeans(points[own], counts[c], np.random.default_rng(0))
-        mixture = em.of_labels(sample, names, family, STEPS)
-        mixture = replace(mixture, clusters=labels[np.unique(names, return_index=True)[1]].astype(int))
-        given = mixture.clusters[mixture.near(sample.rows).likeliest]
-        wrong = given != labels
-        if (cost := wrong.mean() + price + PRICE * (family is not first)) < least:
-            least, best = cost, (mixture, family)
-            errors = np.bincount(np.r_[labels[wrong], given[wrong]], minlength=len(sizes))
-            confused = errors > 2 * PRICE * sizes
-        if least <= price + 2 * PRICE:
-            break
-    return best
+            rows = members.indices[members.indptr[c] : members.indptr[c + 1]]
+            pieces[rows] += kmeans(self.points[rows], counts[c], np.random.default_rng(0))
+        clusters = labels[np.unique(pieces, return_index=True)[1]].astype(np.int64)
+        mixture = replace(em.of_labels(self.sample, pieces, family, STEPS), clusters=clusters)
+        posterior = mixture.near(self.sample.rows)
+        given = clusters[posterior.likeliest]
+        wrong = (given != labels) * 1.0
+        if self.separated:
+            wrong = (posterior.responsibilities * (clusters[posterior.candidates] != labels)).sum(0)
+        errors = members @ wrong + np.bincount(given, wrong, len(counts))
+        return _Try(mixture, family, wrong.mean(), errors > 2 * PRICE * np.bincount(labels))
 
 
 def _ceiling(mixture: Mixture, members: Sample, strays: Sample) -> float:

@@ -15,8 +15,11 @@ LEAST_ROWS = 5
 def as_normals(sample: Sample, labels: np.ndarray) -> dict[str, float]:
     """Measure a mixture with one component for each cluster."""
     sample, labels, family = sample[: em.ROWS], labels[: em.ROWS], sample.allowed(Family.POOLED)
-    mixture, half = (em.of_labels(sample[::s], labels[::s], family, STEPS) for s in (1, 2))
-    pairs, n, others = np.array([*combinations(range(len(mixture)), 2)]), len(sample), sample[1::2]
+    n = len(sample)
+    even, odd = np.arange(0, n, 2), np.arange(1, n, 2)
+    mixture = em.of_labels(sample, labels, family, STEPS)
+    half, others = em.of_labels(sample[even], labels[even], family, STEPS), sample[odd]
+    pairs = np.array([*combinations(range(len(mixture)), 2)])
     cost = em.penalised(mixture, mixture.near(sample.rows), sample, family, np.log(n) / 2)
     held_out = np.average(half.near(others.rows).log_density, weights=others.weights)
     return {

@@ -29,19 +29,23 @@ class Hearing(NamedTuple):
         return compared(self.candidates.labels, sizes, borders, some) if some else []
 
     def verdict(self, space: Space, least_rows: float, *parts: list[Comparison]) -> Verdict:
-        """Score the candidates. One cannot win if most rows are in clusters below `least_rows`."""
+        """Score the candidates. To win, one needs most rows in two or more clusters of `least_rows`."""
         comparisons, measures = [own for part in parts for own in part], self.measures
         if not measures:
             return Verdict.of_no_candidates()
-        terms = judge.terms(measures, comparisons, self.candidates.sources)
-        allowed = np.array([m.sizes @ (m.sizes >= least_rows) > len(space) / 2 for m in measures])
+        terms = judge.terms(measures, comparisons, space.flats.shape[-1])
+        kept = [own.sizes[own.sizes >= least_rows] for own in measures]
+        allowed = np.array([len(own) > 1 and own.sum() > len(space) / 2 for own in kept])
         agreement = judge.expected_agreement(terms, comparisons, allowed)
+        doubt = judge.doubt(self.signs(space, terms, agreement))
+        with_best = comparisons[agreement.argmax()].agreement
+        agreement = judge.with_rare_clusters(agreement, measures, with_best, least_rows)
         return Verdict(
             np.array([len(own.sizes) for own in measures]),
             agreement,
             np.array([own.sizes.min() / len(space) for own in measures]),
             np.array([judge.is_separated(own) for own in measures]),
-            judge.doubt(self.signs(space, terms, agreement)),
+            doubt,
         )
 
     def signs(

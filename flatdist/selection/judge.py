@@ -15,30 +15,31 @@ from flatdist.selection.borders import Measures
 
 #: The log-odds for each unit of a candidate's terms. `terms` says what they are.
 WEIGHTS = {
-    "valley": 2.7,
-    "saddle": 9.7,
-    "missed": -4.9,
-    "cut": -25.6,
-    "fit": 4.0,
-    "roundness": -2.2,
-    "evenness": 25.4,
-    "support": 16.4,
-    "centrality": 8.1,
+    "valley": 3.1,
+    "saddle": 6.5,
+    "flat saddle": 15.8,
+    "cut": -28.9,
+    "fit": 3.3,
+    "roundness": -1.3,
+    "evenness": 23.1,
+    "centrality": 15.2,
 }
 #: The same for there being groups at all. `signs` says what they are.
 GROUP_WEIGHTS = {
-    "constant": -2.54,
-    "overlap": 1.24,
-    "valley": 3.7,
-    "saddle": 9.05,
-    "telling": 2.46,
-    "rows": -0.38,
-    "contact": 4.37,
+    "constant": -3.12,
+    "rows": -0.24,
+    "overlap": 1.12,
+    "contact": 4.94,
+    "valley": 3.42,
+    "saddle": 8.99,
+    "telling": 2.26,
 }
 #: A gain in nats a row that a large table may have over a copula without having groups.
 SMALL_GAIN = 0.03
-#: Clusters are called separated if each one's valley has this z, or its saddle this log ratio.
-CLEAR_Z, CLEAR_SADDLE = 2.0, 0.6
+#: A cluster is separated if its valley has this z, or its saddle this log ratio, and far if both.
+CLEAR_Z, CLEAR_SADDLE = 3.0, 0.8
+#: Candidates that agree this well differ only in small clusters.
+ALIKE = 0.8
 
 
 class Verdict(NamedTuple):
@@ -73,27 +74,24 @@ class Verdict(NamedTuple):
 
 
 def terms(
-    measures: Sequence[Measures], comparisons: Sequence[Comparison], sources: np.ndarray
+    measures: Sequence[Measures], comparisons: Sequence[Comparison], n_directions: int
 ) -> dict[str, np.ndarray]:
     """Return each term of each candidate."""
     rows, best_fit = [], max(own.fit for own in measures)
-    for c, (own, (agreement, inner)) in enumerate(zip(measures, comparisons, strict=True)):
-        shares, others = own.sizes / own.sizes.sum(), np.arange(len(sources)) != c
-        clearer = shares @ (own.borders - inner)
-        nearest = [agreement[others & (sources == s)].max(initial=0) for s in np.unique(sources)]
+    for own, (agreement, inner) in zip(measures, comparisons, strict=True):
+        shares = own.sizes / own.sizes.sum()
+        valley, _, saddle = shares @ (own.borders - inner)
         rows.append(
             {
                 # How much clearer the clusters' borders are than the borders within them.
-                "valley": clearer[0],
-                "saddle": clearer[2],
-                # The clearest border within any cluster.
-                "missed": inner[:, 2].max(),
+                "valley": valley,
+                "saddle": saddle,
+                # Radii tell the density better, the fewer the directions.
+                "flat saddle": saddle * min(1, 2 / n_directions),
                 "cut": own.cut,
                 "fit": -np.log1p(best_fit - own.fit),
                 "roundness": own.roundness,
                 "evenness": -shares @ np.log(shares) / np.log(len(shares)),
-                # How near each kind of candidate comes to it, and how near all of them.
-                "support": np.mean(nearest),
                 "centrality": agreement.mean(),
             }
         )
@@ -129,5 +127,26 @@ def doubt(own_signs: dict[str, float]) -> float:
 
 
 def is_separated(own: Measures) -> bool:
+    return bool(_clear(own).any(axis=0).all())
+
+
+def with_rare_clusters(
+    scores: np.ndarray, measures: Sequence[Measures], agreement: np.ndarray, least_rows: float
+) -> np.ndarray:
+    """Let the best candidate trade scores with one that is alike but has more clusters, all far.
+
+    The Rand index hardly notices a small cluster. `agreement` is that with the best candidate.
+    """
+    far = [_clear(own).all() and own.sizes.min() >= least_rows for own in measures]
+    counts, best = np.array([len(own.sizes) for own in measures]), scores.argmax()
+    finer = np.flatnonzero(far & (agreement > ALIKE) & (counts > counts[best]))
+    if not len(finer):
+        return scores
+    finest, scores = finer[np.lexsort((scores[finer], counts[finer]))[-1]], scores.copy()
+    scores[[best, finest]] = scores[[finest, best]]
+    return scores
+
+
+def _clear(own: Measures) -> np.ndarray:
     _, deviates, saddles = own.borders.T
-    return bool(((np.expm1(deviates) > CLEAR_Z) | (saddles > CLEAR_SADDLE)).all())
+    return np.array([np.expm1(deviates) > CLEAR_Z, saddles > CLEAR_SADDLE])

@@ -36,8 +36,9 @@ def _scatter(rng: Generator, n: int, d: int) -> np.ndarray:
     ]
 
 
-def _blobs(rng: Generator, n: int, k: int, d: int, apart: float) -> Drawn:
-    centres, groups, values = rng.normal(size=(k, d)), _groups(rng, n, k), _scatter(rng, n, d)
+def _blobs(rng: Generator, groups: np.ndarray, d: int, apart: float) -> Drawn:
+    n, k = len(groups), groups.max() + 1
+    centres, values = rng.normal(size=(k, d)), _scatter(rng, n, d)
     if d < 4:  # or the closest pair would set all others very far apart
         side = int(np.ceil(k ** (1 / d)))
         sites = rng.permutation(np.argwhere(np.ones((side + rng.integers(2),) * d)))[:k]
@@ -53,17 +54,27 @@ def _blobs(rng: Generator, n: int, k: int, d: int, apart: float) -> Drawn:
 
 def apart(rng: Generator, n: int) -> Drawn:
     k = min(_between(rng, 2, 10), max(2, n // 25))
-    return _blobs(rng, n, k, _between(rng, 1, 40), rng.uniform(5.5, 12))
+    return _blobs(rng, _groups(rng, n, k), _between(rng, 1, 40), rng.uniform(5.5, 12))
 
 
 def touching(rng: Generator, n: int) -> Drawn:
     k = min(_between(rng, 2, 7), max(2, n // 100))
-    return _blobs(rng, n, k, _between(rng, 2, 30), rng.uniform(3, 5))
+    return _blobs(rng, _groups(rng, n, k), _between(rng, 2, 30), rng.uniform(3, 5))
 
 
 def many(rng: Generator, n: int) -> Drawn:
     k = max(2, min(_between(rng, 12, 250), n // 40))
-    return _blobs(rng, n, k, _between(rng, 2, 30), rng.uniform(5.5, 10))
+    return _blobs(rng, _groups(rng, n, k), _between(rng, 2, 30), rng.uniform(5.5, 10))
+
+
+def uneven(rng: Generator, n: int) -> Drawn:
+    """Far groups, of which the smallest have only some dozens of rows."""
+    k = min(rng.integers(2, 9), max(2, n // 100))
+    sizes = np.geomspace(max(20, n / rng.uniform(15, 300)), n, k) * rng.uniform(1, 1.5, k)
+    sizes = np.maximum(sizes * n / sizes.sum(), 20).astype(int)
+    sizes[-1] = n - sizes[:-1].sum()
+    groups = rng.permutation(np.arange(k).repeat(sizes))
+    return _blobs(rng, groups, _between(rng, 2, 30), rng.uniform(8, 14))
 
 
 def _in_more_columns(rng: Generator, plane: np.ndarray, noise: float) -> np.ndarray:
@@ -126,7 +137,7 @@ def _amounts(rng: Generator, n: int, d: int) -> np.ndarray:
 
 
 GROUPS: dict[str, Family] = {
-    own.__name__: own for own in (apart, touching, many, curves, surfaces, classes)
+    own.__name__: own for own in (apart, touching, many, curves, surfaces, classes, uneven)
 }
 CLOUDS: dict[str, Family] = {
     "normal": _cloud(_correlated),

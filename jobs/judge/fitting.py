@@ -73,8 +73,8 @@ def hear(case: Case) -> Heard:
     with locally(threads=False):
         search, rows = searched(case)
         space, hearing = compute([search.space, search.hearing])
-    comparisons, (labels, sources) = hearing.comparisons(0, 1), hearing.candidates
-    terms = judge.terms(hearing.measures, comparisons, sources)
+    comparisons, labels = hearing.comparisons(0, 1), hearing.candidates.labels
+    terms = judge.terms(hearing.measures, comparisons, space.flats.shape[-1])
     answers = [own[rows[space.numbers]] for own in case.answers]
     scores = [max(adjusted_rand(a[a > 0], own[a > 0]) for a in answers) for own in labels]
     return Heard(

@@ -3,7 +3,8 @@
 import importlib
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -46,9 +47,13 @@ def open_corpus(folder: Path) -> ModuleType:
     return importlib.import_module("corpus")
 
 
-def of_corpus(corpus: ModuleType) -> Iterator[Case]:
-    for group, cases in corpus.GROUPS.items():
-        yield from (Case(group, *case) for case in cases())
+def of_groups(corpus: ModuleType, groups: Iterable[str]) -> Iterator[Case]:
+    """Yield groups of the corpus, the "more" tables, or tables "drawn" with fresh seeds."""
+    for group in groups:
+        if group in corpus.GROUPS:
+            yield from (Case(group, *case) for case in corpus.GROUPS[group]())
+        else:
+            yield from {"more": more_tables(), "drawn": drawn_tables(seed=1)}[group]
 
 
 def more_tables() -> Iterator[Case]:
@@ -81,3 +86,8 @@ def variants(corpus: ModuleType) -> Iterator[Case]:
                 if len(rows) >= 50:
                     some = hide(table.iloc[rows].reset_index(drop=True), gaps, number)
                     yield Case(group, f"{name} variant {number}", some, [classes[rows] + 1])
+
+
+def to_fit(corpus: ModuleType) -> Iterator[Case]:
+    cases = chain(of_groups(corpus, [*corpus.GROUPS, "more"]), variants(corpus), drawn_tables())
+    return (case for case in cases if not case.set_aside)

@@ -70,12 +70,12 @@ def test_a_rare_cluster_close_to_the_outlier_threshold_is_mostly_found():
     assert np.mean([found(seed) for seed in range(20)]) >= 0.7
 
 
-def test_a_search_in_many_cells_gives_the_same_labels_anywhere_and_resumes(client, tmp_path):
+def test_a_search_in_many_slots_gives_the_same_labels_anywhere_and_resumes(client, tmp_path):
     X = correlated(20_000, 16, 300)[0]
     with dask.config.set(scheduler="sync"):
         expected = FlatClustering().fit(X).labels_
     assert_array_equal(FlatClustering(store=tmp_path).fit(X).labels_, expected)
-    searched = sorted(tmp_path.glob("search-*/*/cell-*/zarr.json"))
+    searched = sorted(tmp_path.glob("search-*/*/slot-*/zarr.json"))
     assert len(searched) > 4
     for folder in (*tmp_path.glob("pass-*"), searched.pop().parent):  # as a killed job leaves it
         shutil.rmtree(folder)

@@ -76,7 +76,7 @@ def wait_for(path, process):
 
 
 @pytest.mark.parametrize(
-    "moment", ["run.zarr", "run.zarr/search-*/slot-0", "run.zarr/pass-1/block-0", "labels.zarr*"]
+    "moment", ["run.zarr", "run.zarr/search-*/*/slot-0", "run.zarr/pass-1/block-0", "labels.zarr*"]
 )
 def test_a_killed_client_resumes_and_repeats_no_finished_round(cli, table, moment):
     with start() as process:
@@ -95,7 +95,7 @@ def test_a_killed_client_resumes_and_repeats_no_finished_round(cli, table, momen
 
 def test_a_second_job_is_refused_while_the_first_lives(cli, table):
     with start() as process:
-        wait_for("run.zarr/search-*/slot-1", process)
+        wait_for("run.zarr/search-*/*/slot-0", process)
         process.send_signal(signal.SIGSTOP)
         try:
             assert cli("status", "run").startswith("running")
@@ -107,7 +107,7 @@ def test_a_second_job_is_refused_while_the_first_lives(cli, table):
 
 def test_ctrl_c_leaves_no_process_behind(cli, table):
     with start("--scheduler", "processes", "--workers", "2") as process:
-        wait_for("run.zarr/search-*/slot-1", process)
+        wait_for("run.zarr/search-*/*/slot-0", process)
         children = psutil.Process(process.pid).children(recursive=True)
         os.killpg(process.pid, signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
@@ -124,7 +124,7 @@ def test_ctrl_c_leaves_no_process_behind(cli, table):
 def test_a_killed_client_leaves_no_process_behind(cli, table, job):
     Path("job.toml").write_text('input = "table.zarr"\noutput = "run"\n[cluster]\nworkers = 1')
     with start(job=job.split()) as process:
-        wait_for("run.zarr/search-*/slot-1", process)
+        wait_for("run.zarr/search-*/*/slot-0", process)
         children = psutil.Process(process.pid).children(recursive=True)
         process.kill()
     assert children

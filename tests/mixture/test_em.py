@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from flatdist.mixture import em, polish
-from flatdist.mixture.reduction import reduce
+from flatdist.mixture.reduction import lifted, principal_scores
 from flatdist.mixture.sample import Family
 from jobs.synthetic import sample_of, with_gaps
 
@@ -60,7 +60,7 @@ def test_the_tails_choose_the_degrees_of_freedom(dof, chosen):
     mixture = em.start(sample, sample.rows.values, np.zeros(5000, int), Family.FREE)
     for _ in range(3):
         mixture = polish.finish(
-            polish.on_block(sample, mixture, Family.FREE), mixture, sample, Family.FREE
+            polish.on_block(sample, mixture, Family.FREE, np.inf), mixture, sample, Family.FREE
         )
     assert mixture.dof in chosen
 
@@ -69,9 +69,12 @@ def test_a_wide_table_is_fitted_in_few_columns_and_lifted_back():
     rng, truth = np.random.default_rng(0), np.arange(400) % 2
     centres = rng.normal(size=(2, 300))
     sample = sample_of(with_gaps(centres[truth] + rng.normal(size=(400, 300)), 0.3))
-    reduced, reduction = reduce(sample)
-    lifted = reduction.lift(em.start(reduced, reduced.rows.values, truth, Family.POOLED))
+    scores = principal_scores(sample.rows.values)
+    reduced = sample.with_numbers(scores, np.zeros(scores.shape[1], np.float32))
+    mixture = lifted(
+        em.start(reduced, scores, truth, Family.POOLED), scores, sample, np.ones(300, bool)
+    )
     assert reduced.rows.n_columns < 33
-    assert np.abs(lifted.factors.centres - centres).mean() < 0.1
-    assert_allclose(lifted.variances.mean(), 1, atol=0.1)
-    assert (lifted.e_step(sample.rows).likeliest == truth).all()
+    assert np.abs(mixture.factors.centres - centres).mean() < 0.1
+    assert_allclose(mixture.variances.mean(), 1, atol=0.1)
+    assert (mixture.e_step(sample.rows).likeliest == truth).all()

@@ -11,9 +11,9 @@ from scipy import optimize, special, stats
 
 from flatdist import Flats
 from flatdist.geometry.flats import generalised
+from flatdist.geometry.kmeans import kmeans
 from flatdist.mixture import em, levels
 from flatdist.mixture.covariance import factorise
-from flatdist.geometry.kmeans import kmeans
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family

@@ -1,4 +1,4 @@
-"""A sample that the workers hold, and the cells that it is cut into."""
+"""Rounds of the search: their tasks, their midpoints, and samples that the workers hold."""
 
 import pickle
 
@@ -6,6 +6,8 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
+from distributed import get_task_stream
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.util import hash_pandas_object
 from sklearn.metrics import adjusted_rand_score
@@ -14,42 +16,52 @@ from flatdist import FlatClustering
 from flatdist.columns.audit import audit
 from flatdist.execution import table as tables
 from flatdist.execution.scheduler import compute
-from flatdist.execution.spread import Spread
+from flatdist.execution.source import Source
 from flatdist.execution.table import Table
-from flatdist.hierarchy import cells
 from flatdist.mixture.sample import Sample
 from flatdist.model.pool import POOL_ROWS, Pool
 from flatdist.model.settings import Settings
-from jobs.synthetic import correlated, sample_of
+from flatdist.pairs.partners import MAX_PARTNERS
+from jobs.synthetic import correlated
+
+
+def midpoints_by_round(store):
+    rounds = sorted(store.glob("search-[0-9]*"))
+    return [sum(zarr.open(slot).shape[0] for slot in own.glob("*/slot-*")) for own in rounds]
+
+
+def test_a_default_fit_on_a_cluster_runs_every_stage_as_tasks_and_stores_all_midpoints(
+    client, tmp_path
+):
+    X, truth = correlated(9000, 12, 150, hidden=0.1)
+    with get_task_stream() as stream:
+        model = FlatClustering(store=tmp_path).fit(X)
+    names = pd.Series([task["key"].rpartition("-")[0] for task in stream.data]).value_counts()
+    assert names["find-midpoints"] == 1 + 5  # 150 clusters need a second round, of all rows
+    assert names[["density-tree", "communities", "mixtures", "judge", "components"]].min() >= 2
+    assert midpoints_by_round(tmp_path) == [2048 * MAX_PARTNERS, 9000 * MAX_PARTNERS]
+    assert adjusted_rand_score(truth, model.labels_) > 0.99
+
+
+@pytest.mark.parametrize(("tau", "expected"), [(None, 2048 * MAX_PARTNERS), (75_000, 75_000)])
+def test_far_clusters_settle_in_one_round_of_tau_midpoints(tau, expected, tmp_path):
+    FlatClustering(tau=tau, store=tmp_path).fit(correlated(50_000, 12, 4, hidden=0.1)[0])
+    assert midpoints_by_round(tmp_path) == [expected]
 
 
 def test_the_rows_and_their_weights_are_the_same_in_any_blocks():
-    X, weights = correlated(30_000, 6, 3)[0], np.linspace(0, 8, 30_000)
+    X, weights = correlated(30_000, 6, 3)[0], np.linspace(0.1, 8, 30_000)
     pool = Pool.of(X[::10], weights[::10], len(X), audit(X[::10]), Settings())
 
     def drawn(rows):
         table, own = (Table.of(da.from_array(a, (rows, -1)[: a.ndim])) for a in (X, weights))
-        return Sample.join(*compute(Spread.drawn(pool, table, own, 20_000).blocks))
+        return compute([Source(table, own, 0).enlarged(pool, 20_000)])[0].sample
 
     first, second = drawn(30_000), drawn(777)
-    assert 19_000 < len(first) < 20_000  # rows with one value are left out
+    assert 19_900 < len(first) < 20_000  # rows with no value are left out
     assert_array_equal(first.rows.values, second.rows.values)
     assert_array_equal(first.weights, second.weights)
-    assert_allclose([first.weights.mean(), first.weights[-1]], [1, 2], atol=0.02)
-
-
-def test_cells_get_their_shares_of_each_label():
-    labels = np.random.default_rng(0).integers(4, size=4000, dtype="i4")
-    sample = sample_of(np.c_[labels, np.arange(4000)])
-    blocks = [cells.Labelled(sample[s], labels[s], None) for s in (slice(900), slice(900, None))]
-    sharing = cells.Sharing(np.array([1, -1, 0, 1]), np.array([1, 1, 0.25, 0.5]))
-    counts = [
-        np.bincount(own.rows.values[:, 0].astype(int), minlength=4)
-        for own in sharing.gather(range(2), blocks)
-    ]
-    assert_allclose(counts, np.bincount(labels) * [[0, 0, 0.25, 0], [1, 0, 0, 0.5]], atol=1)
-    alone = sharing.gather(range(1, 2), blocks)[0]
-    assert_array_equal(alone.rows.values, sharing.gather(range(2), blocks)[1].rows.values)
+    assert_allclose([first.weights.mean(), first.weights.max()], [1, 2], atol=0.04)
 
 
 @pytest.mark.filterwarnings("ignore:Sending large graph")
