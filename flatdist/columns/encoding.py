@@ -63,7 +63,7 @@ class Encoding:
 
     def restore(self, values: np.ndarray, j: int, schema: Schema) -> np.ndarray:
         """Turn standardised values of number j back into the column's own units."""
-        warped = np.asarray(values, np.float64) * self.scale[j] + self.offset[j]
+        warped = 2 * (np.asarray(values, np.float64) / 2 * self.scale[j] + self.offset[j] / 2)
         return schema.features[self.columns[j]].unwarp(warped)
 
 

@@ -27,6 +27,8 @@ class Completed(NamedTuple):
     #: (n, p), a point on each flat
     points: Delayed
     n_flats: int
+    #: The flats, if they are rows with gaps.
+    incomplete: Delayed | None
     #: See `background.bunching`.
     bunching: float
 
@@ -52,13 +54,15 @@ def completed(space: Delayed, records: Records, report: Callable[[int, int], Non
         points = task("complete", completion.points_near, flats, *positions)
         index = task("index", RowIndex.of, points)
         positions = [task("pair-again", _again, flats, points, index, span) for span in spans]
-    return Completed(task("complete", completion.points_near, flats, *positions), shape[0], found)
+    (points,) = persist([task("complete", completion.points_near, flats, *positions)])
+    return Completed(points, shape[0], flats if has_gaps else None, found)
 
 
-def linked(points: Delayed, n: int) -> Delayed:
-    """Return the `Graph` of n points."""
+def linked(points: Delayed, n: int, flats: Delayed | None = None) -> Delayed:
+    """Return the `Graph` of n points, or that from their flats to them."""
     index, spans = task("index", RowIndex.of, points), _spans(n, SLOT_ROWS)
-    near = (task("neighbours", partners.nearest_flats, points, index, span) for span in spans)
+    asking = points if flats is None else flats
+    near = (task("neighbours", partners.nearest_flats, asking, index, span) for span in spans)
     return task("graph", _graph, points, *near)
 
 
@@ -75,7 +79,7 @@ def _fill_slot(
 ) -> tuple[np.ndarray, float]:
     slot = Slot.of(records.checkpoint(name, with_partners, flats, index, some))
     lengths = slot.distances.reshape(len(some), -1)
-    return completion.partners_mean(slot, flats, some), bunching(lengths)
+    return completion.partners_mean(slot, flats, index, some), bunching(lengths)
 
 
 def _mean(*values: float) -> float:

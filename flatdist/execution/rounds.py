@@ -129,5 +129,6 @@ def _wanted(found: Found, before: Found | None, pool: Pool, size: int) -> int:
     if (needed := FLATS_PER_CLUSTER * found.mixture.n_clusters) > size:
         return max(2 * needed, min(GROWTH * size, PATIENCE))
     plain = found.structure == "separated" and found.search.verdict.scores.max() >= SETTLED
+    plain &= len(found.mixture) == found.mixture.n_clusters
     steady = before is not None and _agreement(before.mixture, found.mixture, pool) >= SETTLED
     return 0 if plain or steady or size >= PATIENCE else GROWTH * size

@@ -56,9 +56,10 @@ class Search:
     ) -> Search:
         """Search a sample, in which a cluster must hold at least this share of the rows."""
         (space,) = persist([task("weigh-columns", Space.of, sample)])
-        points, n, bunching = pairing.completed(space, records, report)
+        points, n, incomplete, bunching = pairing.completed(space, records, report)
         (graph,) = persist([pairing.linked(points, n)])
-        (parted,) = persist([task("background", _parted, space, graph)])
+        by_flats = graph if incomplete is None else pairing.linked(points, n, incomplete)
+        (parted,) = persist([task("background", _parted, space, by_flats)])
         space, points, strays = (task("part", getitem, parted, place) for place in range(3))
         (n_kept,) = compute([task("count", len, space)])
         graph = pairing.linked(points, n_kept) if n_kept < n else graph
@@ -119,7 +120,7 @@ class Search:
 
 
 def _parted(space: Space, graph: Graph) -> tuple[Space, np.ndarray, Sample]:
-    strays = background(graph)
+    strays = background(graph, space.flats)
     if not strays.any():
         return space, graph.points, space.whole[:0]
     kept = np.flatnonzero(~strays)

@@ -14,16 +14,20 @@ UNEVEN = 0.1
 CONTRAST = 2.0
 
 
-def background(graph: Graph) -> np.ndarray:
+def background(graph: Graph, flats: np.ndarray) -> np.ndarray:
     """Tell which rows are likelier to be uniform background than members of a cluster.
 
     A background row lies as far from its partners as a probe does. So the share of probes that lie
     farther is a p-value, uniform for background and near 1 in a cluster. Storey's estimate gives
     the share of background, from the emptiest quarter of the box.
+
+    If the flats have gaps, the graph leads from them to the points, and the probes get gaps too.
     """
     points, radii, nobody = graph.points, graph.radii(CORE_NEIGHBOURS), np.full(PROBES, -1)
     ends = points.min(axis=0), points.max(axis=0)
     probes = np.random.default_rng(0).uniform(*ends, (PROBES, points.shape[1])).astype(np.float32)
+    if flats.ndim == 2:
+        probes[np.isnan(flats[np.arange(PROBES) % len(flats)])] = np.nan
     k = min(CORE_NEIGHBOURS, graph.partners.shape[1])
     far = np.sort(RowIndex.of(points).nearest(probes, nobody, k).lengths[:, -1])
     chances = 1 - np.searchsorted(far, radii) / (PROBES + 1)
@@ -35,7 +39,7 @@ def background(graph: Graph) -> np.ndarray:
         return np.zeros_like(found)
     own = ordered[: found.sum()]
     uneven = abs(own / own[-1] - np.arange(1, len(own) + 1) / len(own)).max()
-    sparse = np.median(radii[found]) > CONTRAST * np.median(radii[~found])
+    sparse = np.median(graph.lengths[found, -1]) > CONTRAST * np.median(graph.lengths[~found, -1])
     return found & sparse & (uneven < UNEVEN + len(own) ** -0.5)
 
 

@@ -6,6 +6,7 @@ from flatdist.mixture import em
 from flatdist.mixture.levels import Levels
 from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family, Sample
+from flatdist.pairs.nearest import TINY, RowIndex
 from flatdist.pairs.partners import complete, mean_midpoints
 from flatdist.pairs.slots import Slot
 
@@ -20,14 +21,22 @@ def has_gaps(flats: np.ndarray) -> bool:
     return flats.ndim == 2 and bool(np.isnan(flats).any())
 
 
-def partners_mean(slot: Slot, flats: np.ndarray, some: range) -> np.ndarray:
+def partners_mean(slot: Slot, flats: np.ndarray, index: RowIndex | None, some: range) -> np.ndarray:
     """Return where the partners of some flats lie, from their midpoints."""
     midpoints = np.ascontiguousarray(slot.points, np.float32)
     means = mean_midpoints(slot.pairs - some.start, midpoints, len(some))
-    if flats.ndim == 3:
+    if index is None:
         return means
     own = flats[some.start : some.stop]
-    return np.where(own == own, 2 * means - own, means)
+    means = np.where(own == own, 2 * means - own, means)
+    # Where all of a flat's partners share a gap with it, as on one form of a survey, it also takes
+    # those that are close in fewer columns.
+    rows, k = np.flatnonzero(np.isnan(means).any(axis=1)), len(slot.pairs) // len(some)
+    others = index._replace(prior=TINY).nearest(own[rows], some.start + rows, k).partners
+    pairs = np.column_stack([np.arange(len(rows)).repeat(k), others.ravel()])
+    theirs = mean_midpoints(pairs, flats[others.ravel()], len(rows))
+    means[rows] = np.where(np.isnan(means[rows]), theirs, means[rows])
+    return means
 
 
 def mean_of(partners: np.ndarray, flats: np.ndarray, points: np.ndarray) -> np.ndarray:

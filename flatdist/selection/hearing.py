@@ -39,7 +39,7 @@ class Hearing(NamedTuple):
         agreement = judge.expected_agreement(terms, comparisons, allowed)
         doubt = judge.doubt(self.signs(space, terms, agreement))
         with_best = comparisons[agreement.argmax()].agreement
-        agreement = judge.with_rare_clusters(agreement, measures, with_best, least_rows)
+        agreement = judge.with_far_clusters(agreement, measures, with_best, least_rows)
         return Verdict(
             np.array([len(own.sizes) for own in measures]),
             agreement,

@@ -38,8 +38,8 @@ GROUP_WEIGHTS = {
 SMALL_GAIN = 0.03
 #: A cluster is separated if its valley has this z, or its saddle this log ratio, and far if both.
 CLEAR_Z, CLEAR_SADDLE = 3.0, 0.8
-#: Candidates that agree this well differ only in small clusters.
-ALIKE = 0.8
+#: Two candidates that agree this well differ by a few small clusters, or by a cut through one.
+FINER, COARSER = 0.8, 0.98
 
 
 class Verdict(NamedTuple):
@@ -130,19 +130,21 @@ def is_separated(own: Measures) -> bool:
     return bool(_clear(own).any(axis=0).all())
 
 
-def with_rare_clusters(
+def with_far_clusters(
     scores: np.ndarray, measures: Sequence[Measures], agreement: np.ndarray, least_rows: float
 ) -> np.ndarray:
-    """Let the best candidate trade scores with one that is alike but has more clusters, all far.
+    """Let the best candidate trade scores with a similar one whose clusters all lie far apart.
 
-    The Rand index hardly notices a small cluster. `agreement` is that with the best candidate.
+    The Rand index hardly notices a rare cluster, or one wrong cut among a hundred clusters.
+    `agreement` is that with the best candidate.
     """
-    far = [_clear(own).all() and own.sizes.min() >= least_rows for own in measures]
+    far = np.array([_clear(own).all() and own.sizes.min() >= least_rows for own in measures])
     counts, best = np.array([len(own.sizes) for own in measures]), scores.argmax()
-    finer = np.flatnonzero(far & (agreement > ALIKE) & (counts > counts[best]))
-    if not len(finer):
+    similar = (counts > counts[best]) & (agreement > FINER)
+    similar |= (agreement > COARSER) & (not is_separated(measures[best]))
+    if not len(some := np.flatnonzero(far & similar)):
         return scores
-    finest, scores = finer[np.lexsort((scores[finer], counts[finer]))[-1]], scores.copy()
+    finest, scores = some[np.lexsort((scores[some], counts[some]))[-1]], scores.copy()
     scores[[best, finest]] = scores[[finest, best]]
     return scores
 

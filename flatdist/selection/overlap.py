@@ -58,8 +58,10 @@ def gain(sample: Sample, starts: np.ndarray) -> float:
     normal = normal_scores(sample[: em.ROWS])
     families = normal.families(Family.FREE)
 
-    def cost(labels: np.ndarray, family: Family, dof: float) -> float:
-        sample, jacobian = t_scores(normal, dof)
+    scores = {dof: t_scores(normal, dof) for dof in DOFS}
+
+    def cost(labels: np.ndarray, family: Family, margins: float, dof: float) -> float:
+        sample, jacobian = scores[margins]
         first = replace(em.of_labels(sample, labels[: em.ROWS], family, 1), dof=dof)
         mixture = em.fit(sample, first, family, em.STEPS)[0]
         ranks = 2 ** np.arange(int(mixture.factors.ranks.max()).bit_length())
@@ -67,5 +69,7 @@ def gain(sample: Sample, starts: np.ndarray) -> float:
         costs = (em.penalised(m, m.e_step(sample.rows), sample, family, PRICE) for m in fits)
         return min(costs) - jacobian
 
-    single = min(cost(0 * starts[0], family, dof) for family in families for dof in DOFS)
-    return single - min(cost(own, family, DOFS[-1]) for own in starts for family in families)
+    single = min(cost(0 * starts[0], family, dof, dof) for family in families for dof in DOFS)
+    # Groups that differ in spread give the columns heavier tails.
+    tries = [(family, DOFS[-1]) for family in families] + [(Family.INDEPENDENT, DOFS[1])]
+    return single - min(cost(own, *how, DOFS[-1]) for own in starts for how in tries)

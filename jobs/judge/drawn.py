@@ -157,7 +157,7 @@ CLOUDS: dict[str, Family] = {
 
 def draw(family: Family, rng: Generator, n: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
     """Draw a table, perhaps with gaps, unrelated columns, or stray rows, whose group is 0."""
-    n = n or _between(rng, 60, 12_000)
+    n = n or _between(rng, 40, 12_000)
     values, groups = family(rng, n)
     if values.dtype.kind == "f" and groups.max() > 1 and rng.random() < 0.12:
         strays = rng.random(n) < rng.uniform(0.03, 0.3)

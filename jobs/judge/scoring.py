@@ -37,7 +37,7 @@ STAGES: dict[str, dict[str, object]] = {
     "relevance": {"selection.space.relevance": _all_alike},
     "jitter": {"selection.space.JITTER": 0},
     "pairing-again": {"selection.completion.PASSES": 0},
-    "background": {"execution.search.background": lambda graph: np.zeros(len(graph), bool)},
+    "background": {"execution.search.background": lambda graph, _: np.zeros(len(graph), bool)},
     "density-tree": _without(Source.DENSITY),
     "communities": _without(Source.COMMUNITIES),
     "k-means": _without(Source.K_MEANS),

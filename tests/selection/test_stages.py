@@ -21,7 +21,7 @@ def test_background_is_told_from_clusters_at_any_share(share, d):
         points = rng.normal(size=(2000, d)) + rng.choice([-12, 12], (4, d))[np.arange(2000) % 4]
         strays = rng.random(2000) < share
         points[strays] = rng.uniform(-30, 30, (strays.sum(), d))
-        found = background(graph_of(points))
+        found = background(graph_of(points), points)
         return found[~strays].mean() < 0.05 and found[strays].sum() >= 0.8 * strays.sum()
 
     assert np.mean([holds(seed) for seed in range(10)]) >= 0.9
@@ -30,7 +30,7 @@ def test_background_is_told_from_clusters_at_any_share(share, d):
 @pytest.mark.parametrize("d", [1, 2, 6])
 def test_a_box_is_no_background(d):
     boxes = (np.random.default_rng(seed).random((1000, d)) for seed in range(20))
-    assert np.mean([background(graph_of(box)).mean() > 0.05 for box in boxes]) <= 0.05
+    assert np.mean([background(graph_of(box), box).mean() > 0.05 for box in boxes]) <= 0.05
 
 
 @pytest.mark.parametrize(("k", "bunched"), [(1, False), (20, False), (1000, True)])
