@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from flatdist.geometry.flats import Flats, midpoints
     from flatdist.geometry.lines import Lines
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "DBSCAN",
     "DeLi",

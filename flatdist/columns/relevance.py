@@ -129,7 +129,7 @@ def _tests(variables: list[np.ndarray], sources: np.ndarray) -> _Tests:
     counted = (squares > critical * n_both) & (sources[live, None] != sources[tested])
     # Dummies of one category are never both set, which is no relation between two things.
     a, b = np.flatnonzero(widths[live] == 2), np.flatnonzero(widths[tested] == 2)
-    rarer = [np.float32([parts[v][:, 1] > 0 for v in some]) for some in (live[a], tested[b])]
+    rarer = [np.array([parts[v][:, 1] > 0 for v in s], np.float32) for s in (live[a], tested[b])]
     if len(a) and len(b):
         counted[np.ix_(a, b)] &= rarer[0] @ rarer[1].T > 0
     tests.found[live] = (counted * (squares / n_both - freedom) / n_both).max(axis=1)

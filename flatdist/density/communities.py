@@ -22,8 +22,8 @@ def community_tree(graph: Graph) -> Tree:
     louvain = Louvain(resolution, "newman", return_probs=False, return_aggregate=False)
     leaves = louvain.fit_predict(graph.links)
     between = contracted(graph.links, leaves)
-    edges = (np.asarray(own, np.int64) for own in (between.indptr, between.indices))
-    return Tree(leaves, *_merged(*edges, between.data.astype(float)))
+    starts, others = (np.asarray(own, np.int64) for own in (between.indptr, between.indices))
+    return Tree(leaves, *_merged(starts, others, between.data.astype(float)))
 
 
 @kernel

@@ -27,7 +27,7 @@ class Graph:
 
     @cached_property
     def links(self) -> csr_matrix:
-        """The symmetric (n, n) weights: 1 if each of two flats chose the other, and ½ if one did."""
+        """The symmetric (n, n) weights: 1 if two flats chose each other, and ½ if one did."""
         (n, k), halves = self.partners.shape, np.full(self.partners.size, 0.5, np.float32)
         chosen = csr_matrix((halves, self.partners.flatten(), k * np.arange(n + 1)), (n, n))
         return (chosen + chosen.T).tocsr()

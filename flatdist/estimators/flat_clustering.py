@@ -186,7 +186,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         require_count("n_clusters", n_clusters)
         if self._run is None or self._run.evidence.answers.source is None:
             raise FlatdistError(
-                "A loaded model has no rows to cut. Fit the table again, with "
+                "A loaded or copied model has no rows to cut. Fit the table again, with "
                 f"n_clusters={n_clusters}."
             )
         settings = replace(self._settings, n_clusters=n_clusters)
@@ -312,10 +312,12 @@ class FlatClustering(ClusterMixin, RowEstimator):
         Returns
         -------
         DataFrame indexed by n_clusters
-            Each row is about the fit that `n_clusters` would give. `stability` is the adjusted
-            Rand index between fits to two halves of the rows, and `held_out_log_likelihood` is the
-            mean for a row of the other half. `separation` is the distance between the two closest
-            clusters, in standard deviations. A lower `bic` is better. `smallest_share` is that of
+            Each row is about the answer that `cut` gives. `score` is the judge's estimate of its
+            adjusted Rand index with the right answer, and for one cluster the probability that
+            there are no groups. `stability` is its adjusted Rand index with searches of half of
+            the rows. With one normal for each cluster, `separation` is the distance between the
+            two closest, in standard deviations, `held_out_log_likelihood` is the mean for a row
+            that they were not fitted to, and a lower `bic` is better. `smallest_share` is that of
             the smallest cluster, and `suggested` is true in one row.
         """
         self._fitted()
@@ -341,7 +343,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         -------
         DataFrame indexed by cluster
             `rows`; `share`, by weight; `stability`, the mean overlap with the best match in
-            resamples; and a `description`, which also says if the clusters restate one column.
+            halves of the rows; and a `description`, which also says if the clusters restate one column.
             Then, for an outcome x, "x mean" or "x share", its 95% interval "x low" and "x high",
             and the "x rows" behind it. Levels are named as "x=level". Last comes each used
             column's median or commonest level. The description and these come from a random

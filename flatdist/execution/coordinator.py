@@ -106,7 +106,8 @@ def cluster(
 def cut(run: Run, settings: Settings, previous: Previous | None) -> Run:
     """Give a run's table the number of clusters in these settings, from the same search."""
     answers = run.evidence.answers
-    assert settings.n_clusters is not None and answers.source is not None
+    assert settings.n_clusters is not None
+    assert answers.source is not None
     settings.check(answers.source.table.n_rows)
     with computing():
         model = answers.model(settings.n_clusters)
@@ -188,7 +189,7 @@ class _Fitting:
         return Mixture.join(mixture.of_cluster(major), self._peel(others, rest, more))
 
     def _complete(self, model: Model, tally: Tally) -> np.ndarray:
-        """Add the rare clusters, and meet a given number. Return the packed model, if it changed."""
+        """Add rare clusters, and meet a given number. Return the packed model, if it changed."""
         settings, rare = self.pool.settings, self._find_rare(model, tally)
         if rare:
             structure = model.structure if model.n_clusters > 1 else "separated"

@@ -107,16 +107,15 @@ class Evidence:
         with locally(), computing():
             verdict, k = self.answers.verdict, self.model.n_clusters
             table = pd.DataFrame(np.nan, np.union1d([1], verdict.counts), MEASURES)
-            best = [verdict.best(count) for count in table.index[1:]]
+            best = np.array([verdict.best(count) for count in table.index[1:]], int)
             table["score"] = [verdict.doubt, *verdict.scores[best]]
             table["smallest_share"] = [1.0, *verdict.smallest_shares[best]]
             if not self._many:
                 table.update(self._measures(table.index[table.index <= MAX_JUDGED].tolist()))
         if (suggested := self.answers.chosen.n_clusters) < 2:
             suggested = verdict.counts[verdict.agreement.argmax()] if len(verdict.counts) else 1
-        elif verdict.winner is not None:  # which may since have gained or lost a rare cluster
-            judged = verdict.counts[verdict.winner]
-            table.loc[suggested] = table.loc[judged]
+        elif suggested not in table.index and verdict.winner is not None:  # with rare clusters
+            table.loc[suggested, "score"] = verdict.scores[verdict.winner]
         table = table.reindex(np.union1d(table.index, [suggested, max(k, 1)]))
         if k > 1:
             sizes = np.bincount(self.model.places + 1, self.model.mixture.sizes)[1:]

@@ -1,4 +1,4 @@
-"""The first half of the paper's Algorithm 1, as tasks: midpoints into the store, and their graph."""
+"""The paper's Algorithm 1, as tasks: midpoints into the store, and the graph of close pairs."""
 
 import zlib
 from collections.abc import Callable
@@ -47,7 +47,7 @@ def completed(space: Delayed, records: Records, report: Callable[[int, int], Non
     slots = persist(slots)
     uneven = [task("bunching", itemgetter(1), slot) for slot in slots]
     found = compute_watched(
-        task("bunching", _mean, *uneven), uneven, lambda done, n: report(tau * done // n, tau)
+        task("bunching", _median, *uneven), uneven, lambda done, n: report(tau * done // n, tau)
     )
     positions = [task("positions", itemgetter(0), slot) for slot in slots]
     for _ in range(completion.PASSES * has_gaps):
@@ -82,7 +82,7 @@ def _fill_slot(
     return completion.partners_mean(slot, flats, index, some), bunching(lengths)
 
 
-def _mean(*values: float) -> float:
+def _median(*values: float) -> float:
     return float(np.median(values))
 
 

@@ -85,6 +85,7 @@ class Rounds:
             rows = enlarge(size) if enlarge and size > len(pool) else constant(pool)
             found = self._round(pool, task("draw", Pool.draw, rows, size))
             if size == most or not (wanted := _wanted(found, before, pool, size)):
+                assert found.search is not None
                 return found._replace(fit=finished(found.fit, found.search, pool))
             size, before = wanted, found
 

@@ -33,7 +33,7 @@ COMPARING = 4
 class Search:
     """Only the verdict is with the client. The rest stays where the tasks ran."""
 
-    #: The `Space` and the `Graph` of the rows that are not background, and a `Sample` of the others.
+    #: The `Space` and `Graph` of the rows that are not background, and a `Sample` of the others.
     space: Delayed
     graph: Delayed
     strays: Delayed

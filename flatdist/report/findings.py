@@ -7,7 +7,7 @@ from flatdist.model.words import Phrase, counted, percent, short
 
 #: Hennig's bounds on a cluster's mean Jaccard index: below the first it dissolves.
 UNSTABLE, SOLID = 0.6, 0.85
-#: Clusters that a sentence lists.
+#: Clusters that a sentence lists, and numbers of them that a table does.
 MAX_LISTED = 10
 
 
@@ -68,7 +68,7 @@ def cautions(summary: dict[str, Any]) -> list[Phrase]:
     weak = [c["cluster"] for c in summary["clusters"] if is_unstable(c)]
     if weak and summary["n_clusters"] > 1:
         subject = "Clusters {} are" if len(weak) > 1 else "Cluster {} is"
-        words = f" unstable: stability is below {UNSTABLE} when resamples are clustered afresh."
+        words = f" unstable: stability is below {UNSTABLE} when halves of the rows are clustered afresh."
         found.append(Phrase(subject.format(_listed(weak)) + words))
     if tracked := list(summary["columns_whose_gaps_follow_clusters"]):
         names = ", ".join(["{}"] * len(tracked[:5]))
@@ -96,6 +96,18 @@ def is_unstable(cluster: dict[str, Any]) -> bool:
     return cluster["stability"] is not None and round(cluster["stability"], 2) < UNSTABLE
 
 
+def most_telling(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the evidence for one cluster, for this run's, and for the best-scoring numbers."""
+
+    def rank(row: dict[str, Any]) -> tuple[bool, float]:
+        return row["suggested"] or row["n_clusters"] in (1, summary["n_clusters"]), row[
+            "score"
+        ] or 0
+
+    best = sorted(summary["evidence"], key=rank, reverse=True)[:MAX_LISTED]
+    return sorted(best, key=lambda row: row["n_clusters"])
+
+
 def _listed(labels: list[int]) -> str:
     more = f" and {len(labels) - MAX_LISTED:,} more" * (len(labels) > MAX_LISTED)
     return ", ".join(map(str, labels[:MAX_LISTED])) + more
@@ -118,7 +130,7 @@ def _structure(summary: dict[str, Any]) -> str:
             "rows form that many groups. Run without it to test for groups."
         )
     words = {
-        "separated": "Valleys of low density part these clusters.",
+        "separated": "These groups are clearly separate: few rows lie between them.",
         "overlapping": "These clusters fit the rows better than a single group does, but they are "
         "not all parted by clear valleys, and rows near a border could go either way.",
         "none": "There is no evidence that the rows form separate groups.",
@@ -139,10 +151,12 @@ def _suggestion(summary: dict[str, Any]) -> str:
     if structure != "none":
         return ""
     if n == 1:
-        return "No division into segments came back reliably from two halves of the rows."
-    stability = f"{best['stability']:.2f}" + ", weak" * (best["stability"] < UNSTABLE)
+        return "The rows are too few, or too alike, to divide into segments."
+    stability = ""
+    if best["stability"] is not None:
+        stability = f" (stability {best['stability']:.2f}{', weak' * is_unstable(best)})"
     return (
-        f"The most reproducible division is into {n} segments (stability {stability}), which are a "
+        f"The best division is into {n} segments{stability}, which are a "
         "convenience and need not be natural groups. To get them, run again with "
         f"--n-clusters {n} {'instead, ' * bool(_limits(summary))}and a new --out."
     )

@@ -43,7 +43,7 @@ def _adjusted(both: np.ndarray, first: float, second: np.ndarray, n: int) -> np.
 def compared(
     candidates: np.ndarray, sizes: list[np.ndarray], borders: list[np.ndarray], some: range
 ) -> list[Comparison]:
-    """Compare some of (m, n) candidates with all, given their clusters' sizes and (k, f) borders."""
+    """Compare some of (m, n) candidates with all, given each one's sizes and (k, f) borders."""
     starts, together = np.cumsum([0, *map(len, sizes)]), np.array([s @ (s - 1) for s in sizes])
     everyone, found = (starts, np.concatenate(sizes), np.vstack(borders)), []
     for c in some:

@@ -1,4 +1,4 @@
-"""Find rows that are scattered evenly among the clusters, and tell if clusters are too small to see."""
+"""What distances to partners show: even background, and clusters too small for the sample."""
 
 import numpy as np
 

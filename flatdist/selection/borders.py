@@ -16,7 +16,7 @@ BINS = 20
 BANDWIDTHS = (3.0, 1.2)
 #: Log ratios of density, and of radius, beyond which a border is as clear as it can be.
 MAX_VALLEY, MAX_SADDLE = 3.0, 1.0
-#: A saddle is measured from this far below the typical log radius: a border may be denser than that.
+#: A saddle is measured from this far below the typical log radius, as a border may be denser.
 SADDLE_START = 0.3
 #: Each variance gains this share of the mean one, so that no direction without spread rules.
 RIDGE = 0.01

@@ -36,7 +36,7 @@ class Fit(NamedTuple):
 
 
 def family_for(sample: Sample, n_components: int) -> Family | None:
-    """Return the most flexible family that the rows afford, or None if they are too wide for any."""
+    """Return the most flexible family that the rows afford, or None if they are too wide."""
     plenty = len(sample) >= ROWS_PER_COLUMN * n_components * sample.rows.n_columns
     return None if is_wide(sample) else sample.allowed(Family.FREE if plenty else Family.POOLED)
 

@@ -29,7 +29,7 @@ class Hearing(NamedTuple):
         return compared(self.candidates.labels, sizes, borders, some) if some else []
 
     def verdict(self, space: Space, least_rows: float, *parts: list[Comparison]) -> Verdict:
-        """Score the candidates. To win, one needs most rows in two or more clusters of `least_rows`."""
+        """Score the candidates. To win, one needs most rows in several clusters of `least_rows`."""
         comparisons, measures = [own for part in parts for own in part], self.measures
         if not measures:
             return Verdict.of_no_candidates()

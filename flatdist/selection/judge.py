@@ -15,24 +15,24 @@ from flatdist.selection.borders import Measures
 
 #: The log-odds for each unit of a candidate's terms. `terms` says what they are.
 WEIGHTS = {
-    "valley": 3.1,
-    "saddle": 6.5,
-    "flat saddle": 15.8,
-    "cut": -28.9,
-    "fit": 3.3,
+    "valley": 2.7,
+    "saddle": 6.8,
+    "flat saddle": 15.1,
+    "cut": -30.0,
+    "fit": 3.7,
     "roundness": -1.3,
-    "evenness": 23.1,
-    "centrality": 15.2,
+    "evenness": 24.5,
+    "centrality": 15.8,
 }
 #: The same for there being groups at all. `signs` says what they are.
 GROUP_WEIGHTS = {
-    "constant": -3.12,
-    "rows": -0.24,
-    "overlap": 1.12,
-    "contact": 4.94,
-    "valley": 3.42,
-    "saddle": 8.99,
-    "telling": 2.26,
+    "constant": -3.85,
+    "rows": -0.12,
+    "overlap": 0.93,
+    "contact": 3.95,
+    "valley": 3.61,
+    "saddle": 10.51,
+    "telling": 2.04,
 }
 #: A gain in nats a row that a large table may have over a copula without having groups.
 SMALL_GAIN = 0.03
@@ -139,7 +139,7 @@ def with_far_clusters(
     `agreement` is that with the best candidate.
     """
     far = np.array([_clear(own).all() and own.sizes.min() >= least_rows for own in measures])
-    counts, best = np.array([len(own.sizes) for own in measures]), scores.argmax()
+    counts, best = np.array([len(own.sizes) for own in measures]), int(scores.argmax())
     similar = (counts > counts[best]) & (agreement > FINER)
     similar |= (agreement > COARSER) & (not is_separated(measures[best]))
     if not len(some := np.flatnonzero(far & similar)):

@@ -64,7 +64,7 @@ def gain(sample: Sample, starts: np.ndarray) -> float:
         sample, jacobian = scores[margins]
         first = replace(em.of_labels(sample, labels[: em.ROWS], family, 1), dof=dof)
         mixture = em.fit(sample, first, family, em.STEPS)[0]
-        ranks = 2 ** np.arange(int(mixture.factors.ranks.max()).bit_length())
+        ranks = [2**n for n in range(int(mixture.factors.ranks.max()).bit_length())]
         fits = [mixture, *map(mixture.truncated, ranks)]
         costs = (em.penalised(m, m.e_step(sample.rows), sample, family, PRICE) for m in fits)
         return min(costs) - jacobian

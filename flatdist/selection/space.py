@@ -42,7 +42,7 @@ class Space:
 
     @classmethod
     def of(cls, whole: Sample) -> Space:
-        """Lay out rows that are in random order. Those with too few values that count are left out."""
+        """Lay out rows that are in random order, but for those with too few values that count."""
         d, codes = whole.rows.n_columns, whole.rows.codes[:SURVEYED]
         if whole.rows.spherical:
             still = np.zeros((len(whole), d), np.float32)

@@ -1,9 +1,12 @@
 """Weights, scores, evidence, codes for missing, and refits."""
 
+import pickle
+
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import trapezoid
 from sklearn.base import clone
@@ -153,3 +156,45 @@ def test_the_audit_is_public_and_says_what_it_left_out(people):
     with pytest.warns(UserWarning, match=r"Left out of the clustering: 'code' \(identifier\)"):
         model = FlatClustering().fit(people[0])
     assert model.columns_["used"].to_dict() == {name: name != "code" for name in people[0]}
+
+
+@pytest.mark.parametrize("k", [1, 2, 3, 5, 17, 41])
+def test_a_cut_is_the_fit_with_that_number_and_searches_no_pairs(k, monkeypatch):
+    table = groups([200, 150, 100])[0]
+    model, expected = FlatClustering().fit(table), FlatClustering(n_clusters=k).fit(table)
+    monkeypatch.delattr("flatdist.execution.pairing.completed")
+    twin = model.cut(k)
+    assert_array_equal(twin.labels_, expected.labels_)
+    assert_array_equal(twin.predict(table), twin.labels_)
+    assert (twin.n_clusters_, twin.structure_, model.n_clusters_) == (k, "given", 3)
+    assert twin.get_params() == expected.get_params()
+    assert_array_equal(twin.cut(3).labels_, model.labels_)
+
+
+def test_a_cut_of_a_lazy_table_is_lazy_and_outlives_the_cluster(cluster):
+    table, truth = groups([300, 200, 100])
+    with Client(cluster):
+        model = FlatClustering(n_clusters=2).fit(da.from_array(table.values, 250))
+    labels = model.cut(3).labels_
+    assert isinstance(labels, da.Array)
+    assert agreement(truth, labels.compute()) > 0.97
+
+
+def test_a_model_without_its_table_cannot_be_cut(tmp_path):
+    model = FlatClustering().fit(groups([100, 100])[0])
+    model.save(tmp_path)
+    for other in (FlatClustering.load(tmp_path), pickle.loads(pickle.dumps(model))):
+        pd.testing.assert_frame_equal(other.evidence(), model.evidence())
+        with pytest.raises(FlatdistError, match="no rows to cut.*n_clusters=3"):
+            other.cut(3)
+    with pytest.raises(FlatdistError, match="whole number"):
+        model.cut(0)
+
+
+def test_the_evidence_scores_the_whole_range_and_the_answer_highest():
+    rng = np.random.default_rng(0)
+    X = 8 * rng.normal(size=(30, 6))[np.arange(3000) % 30] + rng.normal(size=(3000, 6))
+    scores = FlatClustering().fit(X).evidence()["score"]
+    assert scores.idxmax() == 30 < scores.index.max()
+    assert set(range(1, 10)) < set(scores.index)
+    assert 0 <= scores[1] < 0.05 < scores[10] < 0.95 < scores[30] <= 1

@@ -74,7 +74,7 @@ def test_one_cloud_gets_segments_that_are_named_as_such(reported, page):
     assert page.inner_text("h1") == f"{n} clusters in 500 rows, as asked"
     for text in (printed, page.inner_text("body")):
         assert "a choice and no evidence" in text
-        assert "Valleys" not in text
+        assert "clearly separate" not in text
 
 
 @pytest.mark.parametrize("option", [("--n-clusters", 1), ("--min-cluster-size", 400)])
