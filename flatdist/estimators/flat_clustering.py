@@ -343,7 +343,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         -------
         DataFrame indexed by cluster
             `rows`; `share`, by weight; `stability`, the mean overlap with the best match in
-            halves of the rows; and a `description`, which also says if the clusters restate one column.
+            halves of the rows; and a `description`, which also says if they restate one column.
             Then, for an outcome x, "x mean" or "x share", its 95% interval "x low" and "x high",
             and the "x rows" behind it. Levels are named as "x=level". Last comes each used
             column's median or commonest level. The description and these come from a random

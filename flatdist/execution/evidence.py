@@ -26,6 +26,8 @@ from flatdist.storage.records import Scratch
 MEASURES = ["score", "stability", "separation", "held_out_log_likelihood", "bic", "smallest_share"]
 #: Clusters past the largest this many get no stability, and answers with more only a score.
 MAX_JUDGED = 50
+#: The most segments that are suggested where there are no groups.
+MAX_SEGMENTS = 7
 #: Halves of the rows that are searched afresh.
 HALVES = 4
 
@@ -109,11 +111,14 @@ class Evidence:
             table = pd.DataFrame(np.nan, np.union1d([1], verdict.counts), MEASURES)
             best = np.array([verdict.best(count) for count in table.index[1:]], int)
             table["score"] = [verdict.doubt, *verdict.scores[best]]
-            table["smallest_share"] = [1.0, *verdict.smallest_shares[best]]
+            table["smallest_share"] = [1.0, *verdict.smallest[best] / verdict.n_rows]
             if not self._many:
                 table.update(self._measures(table.index[table.index <= MAX_JUDGED].tolist()))
         if (suggested := self.answers.chosen.n_clusters) < 2:
-            suggested = verdict.counts[verdict.agreement.argmax()] if len(verdict.counts) else 1
+            segments = table.loc[2:MAX_SEGMENTS].sort_values(
+                ["stability", "score"], ascending=False
+            )
+            suggested = segments.index[0] if len(segments) else 1
         elif suggested not in table.index and verdict.winner is not None:  # with rare clusters
             table.loc[suggested, "score"] = verdict.scores[verdict.winner]
         table = table.reindex(np.union1d(table.index, [suggested, max(k, 1)]))

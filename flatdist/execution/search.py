@@ -87,25 +87,26 @@ class Search:
         )
         return replace(self, hearing=hearing, verdict=verdict)
 
-    def choose(self, count: int | None) -> tuple[Search, int | None]:
+    def _choose(self, count: int | None) -> tuple[Search, int | None]:
         """Return the winner, or the best candidate with so many clusters, and a search that has it.
 
         None stands for one cluster. Rows with too few distinct values may give fewer than `count`.
         """
         choice = self.verdict.winner if count is None else self.verdict.best(count)
-        if choice is not None or count is None or count == 1:
+        if count is None or count == 1 or (choice is not None and self.verdict.is_sound(choice)):
             return self, choice
         search = self._judged(min(count, self.n_flats))
         counts = search.verdict.counts
         return search, search.verdict.best(counts[counts <= count].max(initial=1))
 
     def labels(self, count: int | None = None) -> Delayed:
-        search, choice = self.choose(count)
-        return task("labels", _labels, search.hearing, choice)
+        """Return the labels of the winner, or of a number of clusters that has been proposed."""
+        choice = self.verdict.winner if count is None else self.verdict.best(count)
+        return task("labels", _labels, self.hearing, choice)
 
     def fit(self, count: int | None = None) -> Fit:
-        """Return that candidate's clusters as components."""
-        search, choice = self.choose(count)
+        """Return the winner's clusters as components, or the best so many."""
+        search, choice = self._choose(count)
         points = task("points", attrgetter("points"), self.graph)
         labels = task("labels", _labels, search.hearing, choice)
         separated = choice is not None and bool(search.verdict.separated[choice])

@@ -68,7 +68,7 @@ def cautions(summary: dict[str, Any]) -> list[Phrase]:
     weak = [c["cluster"] for c in summary["clusters"] if is_unstable(c)]
     if weak and summary["n_clusters"] > 1:
         subject = "Clusters {} are" if len(weak) > 1 else "Cluster {} is"
-        words = f" unstable: stability is below {UNSTABLE} when halves of the rows are clustered afresh."
+        words = f" unstable: stability is below {UNSTABLE} when halves are clustered afresh."
         found.append(Phrase(subject.format(_listed(weak)) + words))
     if tracked := list(summary["columns_whose_gaps_follow_clusters"]):
         names = ", ".join(["{}"] * len(tracked[:5]))
@@ -100,9 +100,8 @@ def most_telling(summary: dict[str, Any]) -> list[dict[str, Any]]:
     """Return the evidence for one cluster, for this run's, and for the best-scoring numbers."""
 
     def rank(row: dict[str, Any]) -> tuple[bool, float]:
-        return row["suggested"] or row["n_clusters"] in (1, summary["n_clusters"]), row[
-            "score"
-        ] or 0
+        needed = row["suggested"] or row["n_clusters"] in (1, summary["n_clusters"])
+        return needed, row["score"] or 0
 
     best = sorted(summary["evidence"], key=rank, reverse=True)[:MAX_LISTED]
     return sorted(best, key=lambda row: row["n_clusters"])
@@ -156,7 +155,7 @@ def _suggestion(summary: dict[str, Any]) -> str:
     if best["stability"] is not None:
         stability = f" (stability {best['stability']:.2f}{', weak' * is_unstable(best)})"
     return (
-        f"The best division is into {n} segments{stability}, which are a "
+        f"The most reproducible division is into {n} segments{stability}, which are a "
         "convenience and need not be natural groups. To get them, run again with "
         f"--n-clusters {n} {'instead, ' * bool(_limits(summary))}and a new --out."
     )

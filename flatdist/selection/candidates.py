@@ -17,13 +17,12 @@ from flatdist.mixture.mixture import SHORTLIST
 from flatdist.mixture.sample import Family
 from flatdist.selection.space import Space
 
-#: Trees are cut at every number of clusters up to 1 / `TREE_STEP`, and then in steps of this share.
-#: Mixtures take longer, and go in twice the steps.
-TREE_STEP = 1 / 7
+#: The numbers of clusters rise by 1 or by this share, for trees and for the slower mixtures.
+TREE_STEP, MIXTURE_STEP = 1 / 7, 1 / 4
 #: Each tree is also cut at this many of its largest jumps, which may give any number.
 JUMPS = 3
 #: The most clusters of a mixture, and the fewest rows for each.
-MAX_MIXED, MIN_ROWS = 26, 8
+MAX_MIXED, MIN_ROWS = 22, 8
 #: Runs of k-means, of which the best starts EM.
 STARTS = 3
 
@@ -56,7 +55,7 @@ def ladder(most: float, step: float) -> list[int]:
 
 
 def mixture_counts(n_rows: int) -> list[int]:
-    return ladder(min(MAX_MIXED, max(n_rows / MIN_ROWS, min(3, n_rows))), 2 * TREE_STEP)
+    return ladder(min(MAX_MIXED, max(n_rows / MIN_ROWS, min(3, n_rows))), MIXTURE_STEP)
 
 
 def by_density(graph: Graph, space: Space, stage: str, count: int | None = None) -> Candidates:

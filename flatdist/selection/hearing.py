@@ -43,9 +43,10 @@ class Hearing(NamedTuple):
         return Verdict(
             np.array([len(own.sizes) for own in measures]),
             agreement,
-            np.array([own.sizes.min() / len(space) for own in measures]),
+            np.array([own.sizes.min() for own in measures]),
             np.array([judge.is_separated(own) for own in measures]),
             doubt,
+            len(space),
         )
 
     def signs(
@@ -59,4 +60,4 @@ class Hearing(NamedTuple):
             some = np.flatnonzero(mixed & (counts == count))
             starts += [*some[:1], *some[-1:]] if count == 2 else [*some[:1]]
         gain = overlap.gain(space.sample, labels[np.unique(starts)]) if starts else 0.0
-        return judge.signs(self.measures[best], terms["saddle"][best], gain, space.telling)
+        return judge.signs(self.measures, terms["saddle"], agreement, gain, space.telling)

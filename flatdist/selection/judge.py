@@ -10,29 +10,33 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
+from flatdist.density.hierarchy import CORE_NEIGHBOURS
 from flatdist.selection.agreement import Comparison
 from flatdist.selection.borders import Measures
 
 #: The log-odds for each unit of a candidate's terms. `terms` says what they are.
 WEIGHTS = {
     "valley": 2.7,
-    "saddle": 6.8,
-    "flat saddle": 15.1,
-    "cut": -30.0,
-    "fit": 3.7,
+    "saddle": 6.7,
+    "flat saddle": 15.2,
+    "cut": -31.3,
+    "fit": 3.6,
     "roundness": -1.3,
-    "evenness": 24.5,
-    "centrality": 15.8,
+    "evenness": 24.7,
+    "centrality": 15.2,
 }
 #: The same for there being groups at all. `signs` says what they are.
 GROUP_WEIGHTS = {
-    "constant": -3.85,
-    "rows": -0.12,
-    "overlap": 0.93,
-    "contact": 3.95,
-    "valley": 3.61,
-    "saddle": 10.51,
-    "telling": 2.04,
+    "constant": -6.8,
+    "rows": -0.42,
+    "overlap": 0.32,
+    "contact": 9.05,
+    "cut": -12.0,
+    "valley": 2.38,
+    "saddle": 3.51,
+    "clearest saddle": 5.28,
+    "agreement": 6.39,
+    "telling": 2.99,
 }
 #: A gain in nats a row that a large table may have over a copula without having groups.
 SMALL_GAIN = 0.03
@@ -48,11 +52,13 @@ class Verdict(NamedTuple):
     counts: np.ndarray
     #: The expected adjusted Rand index with the right answer, if there are groups.
     agreement: np.ndarray
-    smallest_shares: np.ndarray
+    #: The rows of its smallest cluster.
+    smallest: np.ndarray
     #: Whether few rows lie between any two of its clusters.
     separated: np.ndarray
     #: The probability that there are no groups.
     doubt: float
+    n_rows: int = 1
 
     @classmethod
     def of_no_candidates(cls) -> "Verdict":
@@ -68,9 +74,14 @@ class Verdict(NamedTuple):
         return int(self.agreement.argmax()) if self.scores.max(initial=0) > self.doubt else None
 
     def best(self, count: int) -> int | None:
-        """Return the best candidate with so many clusters, if there is one."""
+        """Return the best candidate with so many clusters, if there is one, and if possible one
+        that `is_sound`."""
         some = np.flatnonzero(self.counts == count)
-        return int(some[self.agreement[some].argmax()]) if len(some) else None
+        return max(some.tolist(), key=lambda c: (self.is_sound(c), self.agreement[c]), default=None)
+
+    def is_sound(self, candidate: int) -> bool:
+        """Tell whether it has won, or each of its clusters has the rows to hold a component."""
+        return bool(self.smallest[candidate] >= CORE_NEIGHBOURS or candidate == self.winner)
 
 
 def terms(
@@ -98,17 +109,27 @@ def terms(
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def signs(best: Measures, saddle: float, gain: float, telling: bool) -> dict[str, float]:
-    """Return the signs of groups, from the best candidate and the test for overlapping ones."""
-    overlap = np.log1p(max(gain, 0) / SMALL_GAIN)
+def signs(
+    measures: Sequence[Measures],
+    saddles: np.ndarray,
+    agreement: np.ndarray,
+    gain: float,
+    telling: bool,
+) -> dict[str, float]:
+    """Return the signs of groups, from the candidates' saddle terms and their expected agreement,
+    and from the test for overlapping groups."""
+    overlap, best = np.log1p(max(gain, 0) / SMALL_GAIN), measures[int(agreement.argmax())]
     return {
         "constant": 1.0,
         "rows": np.log(best.sizes.sum()),
         "overlap": overlap,
         # One long, bent cloud gains as much, but its pieces barely touch.
         "contact": overlap * best.cut,
+        "cut": best.cut,
         "valley": best.borders[:, 0].mean(),
-        "saddle": saddle,
+        "saddle": saddles[agreement.argmax()],
+        "clearest saddle": max(own.borders[:, 2].mean() for own in measures),
+        "agreement": agreement.max(),
         "telling": float(telling),
     }
 

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterable
 from functools import partial
+from math import inf
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("folder", type=Path, help="with corpus.py and the sets that it loads")
     parser.add_argument("--groups", nargs="+", help="score only these")
     parser.add_argument("--without", nargs="+", choices=scoring.STAGES, default=["nothing"])
+    parser.add_argument("--rows", type=float, default=inf, help="score no larger tables")
     parser.add_argument("--thorough", action="store_true", help="also the top three, and seeds")
     options = parser.parse_args(arguments)
     corpus = sets.open_corpus(options.folder)
@@ -44,6 +46,7 @@ def main(arguments: list[str] | None = None) -> None:
         report_fit(on_all_cores(fitting.hear, sets.to_fit(corpus)))
         return
     cases = [*sets.of_groups(corpus, options.groups or [*corpus.GROUPS, "more"])]
+    cases = [case for case in cases if len(case.table) <= options.rows]
     for stage in options.without:
         rows = on_all_cores(
             partial(scoring.scored, without=stage, thorough=options.thorough), cases

@@ -185,7 +185,7 @@ def test_a_model_without_its_table_cannot_be_cut(tmp_path):
     model.save(tmp_path)
     for other in (FlatClustering.load(tmp_path), pickle.loads(pickle.dumps(model))):
         pd.testing.assert_frame_equal(other.evidence(), model.evidence())
-        with pytest.raises(FlatdistError, match="no rows to cut.*n_clusters=3"):
+        with pytest.raises(FlatdistError, match=r"no rows to cut.*n_clusters=3"):
             other.cut(3)
     with pytest.raises(FlatdistError, match="whole number"):
         model.cut(0)
@@ -196,5 +196,5 @@ def test_the_evidence_scores_the_whole_range_and_the_answer_highest():
     X = 8 * rng.normal(size=(30, 6))[np.arange(3000) % 30] + rng.normal(size=(3000, 6))
     scores = FlatClustering().fit(X).evidence()["score"]
     assert scores.idxmax() == 30 < scores.index.max()
-    assert set(range(1, 10)) < set(scores.index)
+    assert set(range(1, 9)) < set(scores.index)
     assert 0 <= scores[1] < 0.05 < scores[10] < 0.95 < scores[30] <= 1

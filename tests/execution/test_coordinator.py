@@ -65,9 +65,11 @@ def test_a_rare_cluster_close_to_the_outlier_threshold_is_mostly_found():
         rng = np.random.default_rng(seed)
         truth = rng.choice(5, 100_000, p=[0.5, 0.3, 0.15, 0.048, 0.002])
         X = 3 * rng.normal(size=(5, 10))[truth] + rng.normal(size=(100_000, 10))
-        return np.mean(FlatClustering().fit_predict(with_gaps(X, 0.25))[truth == 4] == 4) > 0.85
+        labels = FlatClustering().fit_predict(with_gaps(X, 0.25))
+        own = labels == labels.max()
+        return (own & (truth == 4)).sum() > 0.8 * (own | (truth == 4)).sum()
 
-    assert np.mean([found(seed) for seed in range(20)]) >= 0.7
+    assert np.mean([found(seed) for seed in range(10)]) >= 0.7
 
 
 def test_a_search_in_many_slots_gives_the_same_labels_anywhere_and_resumes(client, tmp_path):

@@ -209,13 +209,15 @@ def test_columns_choose_what_is_filled(people):
 
 
 def test_uncertainty_is_calibrated(survey):
-    complete, table = survey
-    mended, spread = FlatClustering().fit(table).mend(table, True)
+    complete, ratios, doubts = survey[0], [], []
     numbers = complete.select_dtypes(float).columns
-    ratios = (((mended[numbers] - complete[numbers]) / spread[numbers]) ** 2).mean()
-    assert_allclose(ratios**0.5, 1, atol=0.25)
-    wrong = (mended["colour"] != complete["colour"]).sum()
-    assert spread["colour"].sum() == pytest.approx(wrong, rel=0.5)
+    for seed in range(6):
+        table = complete.mask(np.random.default_rng(seed).random(complete.shape) < 0.25)
+        mended, spread = FlatClustering().fit(table).mend(table, True)
+        ratios.append((((mended[numbers] - complete[numbers]) / spread[numbers]) ** 2).mean())
+        doubts.append(spread["colour"].sum() / (mended["colour"] != complete["colour"]).sum())
+    assert_allclose(np.mean(ratios, axis=0) ** 0.5, 1, atol=0.25)
+    assert np.mean(doubts) == pytest.approx(1, rel=0.5)
 
 
 def test_lazy_uncertainty_comes_from_the_same_tasks_as_the_fills(monkeypatch):
