@@ -9,7 +9,7 @@ import numpy as np
 
 from flatdist.columns.audit import MAX_ORDINAL_LEVELS
 from flatdist.columns.schema import ASKED, Kind, Schema
-from flatdist.geometry.jit import kernel
+from flatdist.geometry.jit import exact_kernel, kernel
 
 #: A column's range, without its outliers, becomes this many units. The range serves better than
 #: the standard deviation, which shrinks the columns that separate clusters.
@@ -63,11 +63,11 @@ class Encoding:
 
     def restore(self, values: np.ndarray, j: int, schema: Schema) -> np.ndarray:
         """Turn standardised values of number j back into the column's own units."""
-        warped = 2 * (np.asarray(values, np.float64) / 2 * self.scale[j] + self.offset[j] / 2)
+        warped = np.asarray(values, np.float64) * self.scale[j] + self.offset[j]
         return schema.features[self.columns[j]].unwarp(warped)
 
 
-@kernel
+@exact_kernel  # or the halves, which keep the largest floats finite, would be cancelled
 def _standardise(
     raw: np.ndarray, columns: np.ndarray, offset: np.ndarray, factor: np.ndarray, out: np.ndarray
 ) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from dask.delayed import Delayed
 
 from flatdist.execution.polishing import polished
@@ -22,7 +23,7 @@ from flatdist.storage.records import Records
 
 #: Each round has this many times the flats of the last.
 GROWTH = 8
-#: A round needs this many flats for each cluster.
+#: A round needs this many flats in its median cluster.
 FLATS_PER_CLUSTER = 30
 #: An answer is settled if its score, or its agreement with the last round's, is this high.
 SETTLED = 0.97
@@ -127,7 +128,10 @@ def _wanted(found: Found, before: Found | None, pool: Pool, size: int) -> int:
     earlier = (before and before.search) or found.search
     if found.search.bunching > min(1 + BUNCHED, earlier.bunching + BUNCHED / 3):
         return GROWTH * size
-    if (needed := FLATS_PER_CLUSTER * found.mixture.n_clusters) > size:
+    sizes = found.mixture.cluster_sizes
+    if (
+        needed := int(FLATS_PER_CLUSTER * min(sizes.sum() / np.median(sizes), GROWTH * len(sizes)))
+    ) > size:
         return max(2 * needed, min(GROWTH * size, PATIENCE))
     plain = found.structure == "separated" and found.search.verdict.scores.max() >= SETTLED
     plain &= len(found.mixture) == found.mixture.n_clusters

@@ -60,4 +60,4 @@ class Hearing(NamedTuple):
             some = np.flatnonzero(mixed & (counts == count))
             starts += [*some[:1], *some[-1:]] if count == 2 else [*some[:1]]
         gain = overlap.gain(space.sample, labels[np.unique(starts)]) if starts else 0.0
-        return judge.signs(self.measures, terms["saddle"], agreement, gain, space.telling)
+        return judge.signs(self.measures[best], terms["saddle"][best], gain, space.telling)

@@ -27,16 +27,13 @@ WEIGHTS = {
 }
 #: The same for there being groups at all. `signs` says what they are.
 GROUP_WEIGHTS = {
-    "constant": -6.8,
-    "rows": -0.42,
-    "overlap": 0.32,
-    "contact": 9.05,
-    "cut": -12.0,
-    "valley": 2.38,
-    "saddle": 3.51,
-    "clearest saddle": 5.28,
-    "agreement": 6.39,
-    "telling": 2.99,
+    "constant": -3.12,
+    "rows": -0.24,
+    "overlap": 1.12,
+    "contact": 4.94,
+    "valley": 3.42,
+    "saddle": 8.99,
+    "telling": 2.26,
 }
 #: A gain in nats a row that a large table may have over a copula without having groups.
 SMALL_GAIN = 0.03
@@ -109,27 +106,17 @@ def terms(
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def signs(
-    measures: Sequence[Measures],
-    saddles: np.ndarray,
-    agreement: np.ndarray,
-    gain: float,
-    telling: bool,
-) -> dict[str, float]:
-    """Return the signs of groups, from the candidates' saddle terms and their expected agreement,
-    and from the test for overlapping groups."""
-    overlap, best = np.log1p(max(gain, 0) / SMALL_GAIN), measures[int(agreement.argmax())]
+def signs(best: Measures, saddle: float, gain: float, telling: bool) -> dict[str, float]:
+    """Return the signs of groups, from the best candidate and the test for overlapping ones."""
+    overlap = np.log1p(max(gain, 0) / SMALL_GAIN)
     return {
         "constant": 1.0,
         "rows": np.log(best.sizes.sum()),
         "overlap": overlap,
         # One long, bent cloud gains as much, but its pieces barely touch.
         "contact": overlap * best.cut,
-        "cut": best.cut,
         "valley": best.borders[:, 0].mean(),
-        "saddle": saddles[agreement.argmax()],
-        "clearest saddle": max(own.borders[:, 2].mean() for own in measures),
-        "agreement": agreement.max(),
+        "saddle": saddle,
         "telling": float(telling),
     }
 

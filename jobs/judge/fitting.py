@@ -32,7 +32,7 @@ EXACT = 0.1
 #: The penalty on the squared weights of standardised terms.
 RIDGE = 3e-4
 #: The loss from splitting a cloud. That from missing groups is their ARI, twice over if real.
-FALSE_ALARM = 0.35
+FALSE_ALARM = 0.5
 
 
 class Heard(NamedTuple):
