@@ -30,8 +30,8 @@ class Relevance(NamedTuple):
     weights: np.ndarray
     #: (d,), a spike that tells nothing and is best taken for a gap, or NaN
     blanks: np.ndarray
-    #: Whether the rows may be more than independent columns with one mode each.
-    telling: bool
+    #: (d + q,), whether each is related to another column
+    related: np.ndarray
 
 
 class _Tests(NamedTuple):
@@ -82,13 +82,12 @@ def relevance(values: np.ndarray, codes: np.ndarray) -> Relevance:
     present = np.r_[(values == values).any(axis=0), np.ones(width - d, bool)]
     if not weights.any():
         numbers = np.arange(width) < d
-        return Relevance(
-            1.0 * (present & numbers if present[:d].any() else ~numbers), spikes, False
-        )
+        weights = 1.0 * (present & numbers if present[:d].any() else ~numbers)
+        return Relevance(weights, spikes, told > 0)
     # Quartiles miss a fine pattern, so a few unrelated numbers count as one column between them.
     idle = np.flatnonzero(((weights == 0) & present)[:d])
     weights[idle] = (len(idle) <= BINS) / max(1, len(idle))
-    return Relevance(weights, spikes, True)
+    return Relevance(weights, spikes, told > 0)
 
 
 def _spike(column: np.ndarray) -> float:

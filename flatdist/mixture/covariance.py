@@ -28,16 +28,6 @@ class Moments(NamedTuple):
     def only(self, groups: np.ndarray) -> Moments:
         return Moments(*(field[groups] for field in self))
 
-    def merged(self, names: np.ndarray) -> Moments:
-        """Add up the groups that have the same name. Names count from 0 without gaps."""
-        members = np.asarray(names == np.arange(names.max() + 1)[:, None], float)
-        sizes = members @ self.sizes
-        means = members * self.sizes @ self.means / sizes[:, None]
-        steps = (self.means - means[names]) * np.sqrt(self.sizes)[:, None]
-        between = steps[:, :, None] * steps[:, None] if self.scatters.ndim == 3 else steps**2
-        scatters = np.tensordot(members, self.scatters + between, 1)
-        return Moments(sizes, means, scatters, members @ self.counts)
-
 
 def diagonals(matrices: np.ndarray) -> np.ndarray:
     """Return a (K, d) view of the diagonals, of matrices or of what are diagonals already."""

@@ -146,14 +146,16 @@ def improved(mixture: Mixture, totals: Statistics, sample: Sample, family: Famil
     return m_step(moments(totals, mixture), sample, family, mixture.dof, mixture.clusters)
 
 
+def in_order(labels: np.ndarray) -> np.ndarray:
+    """Number distinct labels from 0 without gaps, as int32."""
+    labels = labels.astype(int) - int(labels.min())
+    return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
+
+
 def start(sample: Sample, points: np.ndarray, labels: np.ndarray, family: Family) -> Mixture:
     """Give each distinct label a component, from (n, d) completions of the rows' numbers."""
-    labels = labels - labels.min() if labels.dtype != bool else labels.astype(int)
-    labels = (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
-    (sizes, means, spread), d = (
-        _plain_moments(np.ascontiguousarray(points), labels),
-        points.shape[1],
-    )
+    labels, d = in_order(labels), points.shape[1]
+    sizes, means, spread = _plain_moments(np.ascontiguousarray(points), labels)
     spread += sample.floor + 1e-6
     counts = np.zeros((len(sizes), len(sample.levels.shares) + 1))
     guess = Moments(sizes, means, np.outer(sizes, spread).reshape(len(sizes), d), counts)
@@ -189,7 +191,7 @@ def start_unsearched(sample: Sample, labels: np.ndarray, family: Family) -> Mixt
 
 def of_labels(sample: Sample, labels: np.ndarray, family: Family, steps: int) -> Mixture:
     """Fit a component to the rows of each distinct label."""
-    labels = np.unique(labels, return_inverse=True)[1].astype(np.int32)
+    labels = in_order(labels)
     first = start_unsearched(sample, labels, Family.INDEPENDENT)
     if family is Family.INDEPENDENT:
         return first
@@ -227,12 +229,7 @@ def n_parameters(mixture: Mixture, sample: Sample, family: Family) -> float:
     return float(places + own @ shapes + shapes.mean() * (1 - own.mean()))
 
 
-def penalised(
-    mixture: Mixture, posterior: Posterior, sample: Sample, family: Family, price: float
-) -> float:
-    """Return (price × parameters − log-likelihood) / n. Lower is better.
-
-    The price 1 gives AIC / 2n, and log(n) / 2 gives BIC / 2n.
-    """
-    penalty = price * n_parameters(mixture, sample, family)
+def half_bic(mixture: Mixture, posterior: Posterior, sample: Sample, family: Family) -> float:
+    """Return BIC / 2n, in nats a row. Lower is better."""
+    penalty = np.log(len(sample)) / 2 * n_parameters(mixture, sample, family)
     return float(penalty - posterior.log_density @ sample.weights) / len(sample)

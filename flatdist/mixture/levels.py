@@ -59,24 +59,6 @@ def log_probabilities(codes: np.ndarray, candidates: np.ndarray, table: np.ndarr
     return out
 
 
-def code_deviates(
-    codes: np.ndarray, candidates: np.ndarray, table: np.ndarray, levels: Levels
-) -> np.ndarray:
-    """Return (C, n): by how many standard deviations rows' codes are less probable than is usual
-    under their candidates, whose log-probabilities the table has."""
-    if not codes.size:
-        return np.zeros(candidates.shape, np.float32)
-    chances, widths = np.exp(table[:, :-1]), np.diff(levels.starts)
-
-    def means(values: np.ndarray) -> np.ndarray:
-        by_column = np.add.reduceat(chances * values[:, :-1], levels.starts[:-1], axis=1)
-        return np.pad(by_column.repeat(widths, axis=1), [(0, 0), (0, 1)])
-
-    surprises = means(table) - table
-    variances = log_probabilities(codes, candidates, means(surprises**2))
-    return log_probabilities(codes, candidates, surprises) / np.sqrt(variances + 1)
-
-
 @kernel
 def count_levels(
     codes: np.ndarray, candidates: np.ndarray, shares: np.ndarray, counts: np.ndarray

@@ -130,11 +130,6 @@ class Mixture:
         )
         return loadings.mT @ loadings + noise[:, None] * np.eye(noise.shape[1])
 
-    @cached_property
-    def usual_matrix(self) -> np.ndarray:
-        """(d, d), the mean scale matrix of a row's component."""
-        return np.tensordot(self.sizes / self.sizes.sum(), self.scale_matrices(), 1)
-
     def gaps(
         self, first: np.ndarray, second: np.ndarray, seen: np.ndarray | None = None
     ) -> np.ndarray:

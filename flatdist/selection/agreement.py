@@ -16,7 +16,7 @@ class Comparison(NamedTuple):
 
     #: (m,), the adjusted Rand index
     agreement: np.ndarray
-    #: (k, f): the mean over each cluster's rows of their parts' borders, in the candidate that has
+    #: (k,), the mean over each cluster's rows of their parts' saddles, in the candidate that has
     #: the clearest. A row in no part counts as 0.
     inner: np.ndarray
 
@@ -41,11 +41,11 @@ def _adjusted(both: np.ndarray, first: float, second: np.ndarray, n: int) -> np.
 
 
 def compared(
-    candidates: np.ndarray, sizes: list[np.ndarray], borders: list[np.ndarray], some: range
+    candidates: np.ndarray, sizes: list[np.ndarray], saddles: list[np.ndarray], some: range
 ) -> list[Comparison]:
-    """Compare some of (m, n) candidates with all, given each one's sizes and (k, f) borders."""
+    """Compare some of (m, n) candidates with all, given each one's sizes and (k,) saddles."""
     starts, together = np.cumsum([0, *map(len, sizes)]), np.array([s @ (s - 1) for s in sizes])
-    everyone, found = (starts, np.concatenate(sizes), np.vstack(borders)), []
+    everyone, found = (starts, np.concatenate(sizes), np.concatenate(saddles)), []
     for c in some:
         rows, ends = np.argsort(candidates[c], kind="stable"), np.r_[0, sizes[c].cumsum()]
         both, inner = _crossed(rows, ends.astype(np.int64), candidates, *everyone)
@@ -60,11 +60,11 @@ def _crossed(
     candidates: np.ndarray,
     starts: np.ndarray,
     sizes: np.ndarray,
-    borders: np.ndarray,
+    saddles: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cross the clusters `rows[ends[c] : ends[c + 1]]` with each candidate's, one at a time."""
-    both, inner = np.zeros(len(candidates)), np.zeros((len(ends) - 1, borders.shape[1]))
-    counts, met, sums = np.zeros(len(sizes)), np.empty(len(rows), np.int64), np.empty(len(inner[0]))
+    both, inner = np.zeros(len(candidates)), np.zeros(len(ends) - 1)
+    counts, met = np.zeros(len(sizes)), np.empty(len(rows), np.int64)
     for other, labels in enumerate(candidates):
         for c in range(len(inner)):
             n_met, size = 0, ends[c + 1] - ends[c]
@@ -72,13 +72,11 @@ def _crossed(
                 met[n_met] = part = starts[other] + labels[i]
                 n_met += counts[part] == 0
                 counts[part] += 1
-            sums[:] = 0
+            total = 0.0
             for part in met[:n_met]:
                 count, counts[part] = counts[part], 0
                 both[other] += count * (count - 1)
                 if WITHIN * sizes[part] <= count <= PART * size:
-                    for f in range(len(sums)):
-                        sums[f] += borders[part, f] * count / size
-            for f in range(len(sums)):
-                inner[c, f] = max(inner[c, f], sums[f])
+                    total += saddles[part] * count / size
+            inner[c] = max(inner[c], total)
     return both, inner

@@ -26,14 +26,23 @@ class Measures(NamedTuple):
     """Of one candidate with k clusters."""
 
     sizes: np.ndarray  #: (k,)
-    #: (k, 3), of each cluster's weakest border: the valley's depth, log(1 + its z), and the saddle
-    borders: np.ndarray
+    #: (k,) each, at a cluster's weakest border: the log ratio of the densities beside the valley
+    #: and in it, the z of that, and the log ratio of the radii on the border and inside
+    depths: np.ndarray
+    deviates: np.ndarray
+    saddles: np.ndarray
     #: The share of the links that are cut, over the share that chance would cut.
     cut: float
     #: The gain over one normal, in nats a row, of normals with a common shape, less BIC's price.
     fit: float
     #: The log of Caliński and Harabasz's ratio of the variances between and within clusters.
     roundness: float
+    #: How unlike the clusters' densities are: the standard deviation of their mean log radii.
+    contrast: float
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.sizes / self.sizes.sum()
 
 
 def measured(graph: Graph, candidates: np.ndarray) -> list[Measures]:
@@ -62,14 +71,15 @@ def _measured(graph: Graph, points: np.ndarray, total: np.ndarray, labels: np.nd
     lines = np.ascontiguousarray(slopes, np.float32), means.astype(np.float32)
     valleys = _valleys(_counts_along(points, members.indptr, members.indices, pairs, *lines))
     # A cluster with no link to another has an empty valley all round.
-    borders = np.column_stack([np.log1p(sizes / 4).clip(0, MAX_VALLEY), np.log1p(np.sqrt(sizes))])
+    borders = np.column_stack([np.log1p(sizes / 4).clip(0, MAX_VALLEY), np.sqrt(sizes)])
     for side in pairs.T:
         np.minimum.at(borders, side, valleys)
     radii = graph.radii(2 * CORE_NEIGHBOURS)
     passes = _passes(labels, graph.partners, graph.lengths, radii)
-    saddles = np.minimum(np.log(passes) - members @ np.log(radii) / sizes, MAX_SADDLE)
-    borders = np.column_stack([borders, (saddles + SADDLE_START).clip(0)])
-    return Measures(sizes, borders, float(cut), float(fit), float(roundness))
+    usual = members @ np.log(radii) / sizes
+    saddles = (np.minimum(np.log(passes) - usual, MAX_SADDLE) + SADDLE_START).clip(0)
+    contrast = np.sqrt(shares @ np.square(usual - shares @ usual))
+    return Measures(sizes, borders[:, 0], borders[:, 1], saddles, cut, fit, roundness, contrast)
 
 
 def _closest(between: coo_matrix) -> np.ndarray:
@@ -111,7 +121,7 @@ def _counts_along(
 
 
 def _valleys(counts: np.ndarray) -> np.ndarray:
-    """Return (m, 2): the log of the lower peak over the valley, and log(1 + z) for that shortfall.
+    """Return (m, 2): the log of the lower peak over the valley, and the z of that shortfall.
 
     With the factor √2, a smoothed count has its mean as its variance, and its root the variance ¼.
     """
@@ -125,7 +135,7 @@ def _valleys(counts: np.ndarray) -> np.ndarray:
         peaks, floors = np.minimum(left, right)[:, inner], smooth[:, inner]
         depths.append(np.log((peaks + 2) / (floors + 2)).max(axis=1))
         deviates.append((np.sqrt(2 * peaks) - np.sqrt(2 * floors)).max(axis=1))
-    return np.column_stack([depths[0], np.log1p(np.maximum(*deviates))])
+    return np.column_stack([depths[0], np.maximum(*deviates)])
 
 
 @kernel

@@ -34,12 +34,18 @@ class Source(IntEnum):
 class Candidates(NamedTuple):
     labels: np.ndarray  #: (m, n) int32, each with at least two clusters
     sources: np.ndarray  #: (m,)
+    #: (m,), half the BIC for each row if it is a mixture's, and otherwise ∞
+    costs: np.ndarray
 
     @classmethod
-    def of(cls, partitions: Iterable[np.ndarray], source: Source) -> "Candidates":
-        labels = np.array([_in_order(own) for own in partitions])
-        labels = labels[labels.any(axis=1)]
-        return cls(labels, np.full(len(labels), source))
+    def of(
+        cls, partitions: Iterable[np.ndarray], source: Source, costs: list[float] | float = np.inf
+    ) -> "Candidates":
+        labels = np.array([em.in_order(own) for own in partitions])
+        divided = labels.any(axis=1)
+        return cls(
+            labels[divided], *(np.full(len(labels), own)[divided] for own in (source, costs))
+        )
 
     @classmethod
     def join(cls, *parts: "Candidates") -> "Candidates":
@@ -81,23 +87,20 @@ def by_mixtures(graph: Graph, space: Space, count: int) -> Candidates:
     """Run k-means on the points, and from there EM on the known values, in each family."""
     points, n = graph.points - space.jitter, max(em.ROWS, MIN_ROWS * STARTS * count)
     labels = kmeans(points[:n], count, np.random.default_rng(0), STARTS)
-    members = membership(np.unique(labels, return_inverse=True)[1])
+    members = membership(em.in_order(labels))
     centres = members @ points[:n] / members.sum(axis=1).A
     starts = [(labels, family) for family in dict.fromkeys(map(space.sample.allowed, Family))]
     if count == 2:  # groups may differ in their spread alone
         away = np.square(points[:n] - np.median(points[:n], axis=0)).sum(axis=1)
         starts.append((away > np.median(away), Family.INDEPENDENT))
-    found, some = [], space.sample[:n]
+    found, costs, some = [], [], space.sample[:n]
     for start, family in starts:
         first = em.of_labels(some, start, family, 1)
-        mixture = em.fit(some, first, family, em.STEPS, first.shortlist(some.rows, SHORTLIST))[0]
+        shortlist = first.shortlist(some.rows, SHORTLIST)
+        mixture, posterior = em.fit(some, first, family, em.STEPS, shortlist)
+        costs.append(em.half_bic(mixture, posterior, some, family))
         found.append(replace(mixture, n_candidates=SHORTLIST).near(space.sample.rows).likeliest)
     blocks = np.split(points, range(em.ROWS, len(points), em.ROWS))
     nearest = [(own @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(1) for own in blocks]
     by_centres = Candidates.of([np.concatenate(nearest)], Source.K_MEANS)
-    return Candidates.join(by_centres, Candidates.of(found, Source.MIXTURE))
-
-
-def _in_order(labels: np.ndarray) -> np.ndarray:
-    """Number the clusters from 0 without gaps."""
-    return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
+    return Candidates.join(by_centres, Candidates.of(found, Source.MIXTURE, costs))

@@ -20,7 +20,7 @@ def as_normals(sample: Sample, labels: np.ndarray) -> dict[str, float]:
     mixture = em.of_labels(sample, labels, family, STEPS)
     half, others = em.of_labels(sample[even], labels[even], family, STEPS), sample[odd]
     pairs = np.array([*combinations(range(len(mixture)), 2)])
-    cost = em.penalised(mixture, mixture.near(sample.rows), sample, family, np.log(n) / 2)
+    cost = em.half_bic(mixture, mixture.near(sample.rows), sample, family)
     held_out = np.average(half.near(others.rows).log_density, weights=others.weights)
     return {
         "separation": float(mixture.gaps(*pairs.T).min() ** 0.5) if len(pairs) else np.nan,

@@ -12,35 +12,51 @@ from scipy.special import expit, softmax
 
 from flatdist.density.hierarchy import CORE_NEIGHBOURS
 from flatdist.selection.agreement import Comparison
-from flatdist.selection.borders import Measures
+from flatdist.selection.borders import RIDGE, Measures
 
 #: The log-odds for each unit of a candidate's terms. `terms` says what they are.
 WEIGHTS = {
-    "valley": 2.7,
-    "saddle": 6.7,
-    "flat saddle": 15.2,
-    "cut": -31.3,
-    "fit": 3.6,
-    "roundness": -1.3,
-    "evenness": 24.7,
-    "centrality": 15.2,
+    "saddle": 8.6,
+    "flat saddle": 15.6,
+    "cut": -35.5,
+    "fit": 2.1,
+    "roundness": -1.4,
+    "evenness": 20.9,
+    "centrality": 11.9,
+    "mixtures": 7.4,
 }
 #: The same for there being groups at all. `signs` says what they are.
 GROUP_WEIGHTS = {
-    "constant": -3.12,
-    "rows": -0.24,
-    "overlap": 1.12,
-    "contact": 4.94,
-    "valley": 3.42,
-    "saddle": 8.99,
-    "telling": 2.26,
+    "constant": -21.3,
+    "category": 10.2,
+    "valley": 4.6,
+    "saddle": 6.4,
+    "fit": 0.9,
+    "roundness": -0.8,
+    "agreement": 4.7,
+    "recurrence": 10.3,
+    "asymmetry": -1.4,
+    "asymmetry × contrast": 10.1,
+    "asymmetry × cut": 3.8,
 }
-#: A gain in nats a row that a large table may have over a copula without having groups.
-SMALL_GAIN = 0.03
+#: Mixtures are weighed by their BIC as if there were this many rows. The table's own number would
+#: give all the weight to one, which is too much trust in a model that is never exactly right.
+TRUSTED_ROWS = 10
+#: The z of asymmetry from which it counts, and beyond which it counts no more.
+ASYMMETRY = 1.5, 5.5
 #: A cluster is separated if its valley has this z, or its saddle this log ratio, and far if both.
 CLEAR_Z, CLEAR_SADDLE = 3.0, 0.8
 #: Two candidates that agree this well differ by a few small clusters, or by a cut through one.
 FINER, COARSER = 0.8, 0.98
+
+
+class Tests(NamedTuple):
+    """What the signs of groups need beside the candidates' measures."""
+
+    asymmetry: float
+    related_category: bool
+    #: (m,), which method proposed each candidate
+    sources: np.ndarray
 
 
 class Verdict(NamedTuple):
@@ -82,17 +98,20 @@ class Verdict(NamedTuple):
 
 
 def terms(
-    measures: Sequence[Measures], comparisons: Sequence[Comparison], n_directions: int
+    measures: Sequence[Measures],
+    comparisons: Sequence[Comparison],
+    costs: np.ndarray,
+    n_directions: int,
 ) -> dict[str, np.ndarray]:
     """Return each term of each candidate."""
     rows, best_fit = [], max(own.fit for own in measures)
+    likely = softmax(-TRUSTED_ROWS * costs.clip(max=1e30))
     for own, (agreement, inner) in zip(measures, comparisons, strict=True):
-        shares = own.sizes / own.sizes.sum()
-        valley, _, saddle = shares @ (own.borders - inner)
+        shares = own.shares
+        saddle = shares @ (own.saddles - inner)
         rows.append(
             {
                 # How much clearer the clusters' borders are than the borders within them.
-                "valley": valley,
                 "saddle": saddle,
                 # Radii tell the density better, the fewer the directions.
                 "flat saddle": saddle * min(1, 2 / n_directions),
@@ -101,23 +120,33 @@ def terms(
                 "roundness": own.roundness,
                 "evenness": -shares @ np.log(shares) / np.log(len(shares)),
                 "centrality": agreement.mean(),
+                "mixtures": agreement @ likely,
             }
         )
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def signs(best: Measures, saddle: float, gain: float, telling: bool) -> dict[str, float]:
-    """Return the signs of groups, from the best candidate and the test for overlapping ones."""
-    overlap = np.log1p(max(gain, 0) / SMALL_GAIN)
+def signs(
+    measures: Sequence[Measures], scores: np.ndarray, agreement: np.ndarray, tests: Tests
+) -> dict[str, float]:
+    """Return the signs of groups, from each candidate's score and `agreement` with the best."""
+    best, counts = measures[scores.argmax()], np.array([len(own.sizes) for own in measures])
+    rivals = np.unique(tests.sources[counts >= len(best.sizes)])
+    asymmetry = np.clip(tests.asymmetry, *ASYMMETRY) - ASYMMETRY[0]
     return {
         "constant": 1.0,
-        "rows": np.log(best.sizes.sum()),
-        "overlap": overlap,
-        # One long, bent cloud gains as much, but its pieces barely touch.
-        "contact": overlap * best.cut,
-        "valley": best.borders[:, 0].mean(),
-        "saddle": saddle,
-        "telling": float(telling),
+        "category": float(tests.related_category),
+        "valley": max(own.shares @ np.log1p(own.deviates) for own in measures),
+        "saddle": best.shares @ best.saddles,
+        "fit": best.fit,
+        "roundness": min(best.roundness, -np.log(RIDGE)),
+        "agreement": scores.max(),
+        # Each source cuts one cloud in its own way.
+        "recurrence": np.mean([agreement[tests.sources == own].max() for own in rivals]),
+        # One bent cloud is asymmetric too, but its pieces are equally dense, and barely touch.
+        "asymmetry": asymmetry,
+        "asymmetry × contrast": asymmetry * np.mean([own.contrast for own in measures]),
+        "asymmetry × cut": asymmetry * np.mean([own.cut for own in measures]),
     }
 
 
@@ -158,5 +187,4 @@ def with_far_clusters(
 
 
 def _clear(own: Measures) -> np.ndarray:
-    _, deviates, saddles = own.borders.T
-    return np.array([np.expm1(deviates) > CLEAR_Z, saddles > CLEAR_SADDLE])
+    return np.array([own.deviates > CLEAR_Z, own.saddles > CLEAR_SADDLE])

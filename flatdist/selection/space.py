@@ -37,8 +37,8 @@ class Space:
     jitter: np.ndarray
     #: (d,), which of the table's numbers count
     counted: np.ndarray
-    #: See `Relevance.telling`.
-    telling: bool
+    #: Whether a category or a yes/no is related to another column.
+    related_category: bool
 
     @classmethod
     def of(cls, whole: Sample) -> Space:
@@ -47,10 +47,10 @@ class Space:
         if whole.rows.spherical:
             still = np.zeros((len(whole), d), np.float32)
             everyone = np.arange(len(whole))
-            return cls(everyone, whole, whole, whole.rows.values, still, np.ones(d, bool), True)
+            return cls(everyone, whole, whole, whole.rows.values, still, np.ones(d, bool), False)
         values = without_copied_columns(whole.rows.values, SURVEYED)
         codes = np.where(codes < len(whole.levels.shares), codes, np.nan)
-        weights, blanks, telling = relevance(values[:SURVEYED], codes)
+        weights, blanks, related = relevance(values[:SURVEYED], codes)
         counted, coded = np.split(weights > 0, [d])
         values = np.where(values == blanks, np.nan, values)[:, counted]
         sample = _scaled(whole, values, counted, weights[:d][counted]).with_codes(coded)
@@ -66,14 +66,15 @@ class Space:
             flats, steps = principal_scores(flats), np.zeros(1)
         noise = np.random.default_rng(0).standard_normal(flats.shape, np.float32)
         jitter = noise * np.asarray(JITTER * steps, np.float32)
-        return cls(rows, whole, sample, flats + jitter, jitter, counted, telling)
+        related_category = bool(related[d:][~whole.levels.ordered].any())
+        return cls(rows, whole, sample, flats + jitter, jitter, counted, related_category)
 
     def __len__(self) -> int:
         return len(self.sample)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Space:
         some = self.whole[rows], self.sample[rows], self.flats[rows], self.jitter[rows]
-        return Space(self.numbers[rows], *some, self.counted, self.telling)
+        return Space(self.numbers[rows], *some, self.counted, self.related_category)
 
 
 def _scaled(whole: Sample, values: np.ndarray, counted: np.ndarray, weights: np.ndarray) -> Sample:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
+from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
 Drawn = tuple[np.ndarray, np.ndarray]
@@ -97,6 +98,41 @@ def curves(rng: Generator, n: int) -> Drawn:
     return _in_more_columns(rng, plane, rng.uniform(0.03, 0.11)), groups + 1
 
 
+def _figure(rng: Generator, n: int) -> np.ndarray:
+    """Return complex points of a disc, box, blob, ring, frame, arc, bar, cross or wave."""
+    t, u = rng.uniform(-1, 1, (2, n))
+    fuzz, blob = rng.normal(size=(2, n, 2)) @ [1, 1j]
+    fuzz, flat = fuzz * rng.uniform(0.015, 0.07), rng.uniform(0.25, 1)
+    figures = [
+        0.6 * np.sqrt(abs(u)) * np.exp(1j * np.pi * t),
+        0.6 * (t + 1j * flat * u),
+        0.25 * (blob.real + 1j * flat * blob.imag),
+        0.15 * blob,
+        1.5 * np.exp(1j * np.pi * t) + fuzz,
+        1.3 * (t + 1j) * 1j ** rng.integers(4, size=n) + fuzz,
+        np.exp(2.5j * flat * t) + fuzz,
+        t + fuzz,
+        t * 1j ** rng.integers(2, size=n) + fuzz,
+        t + 0.25j * np.sin(6 * flat * t) + fuzz,
+    ]
+    return figures[rng.integers(len(figures))] * np.exp(2j * np.pi * rng.random())
+
+
+def scenes(rng: Generator, n: int) -> Drawn:
+    """Figures of different sizes and densities, beside and within each other, that do not touch."""
+    k = min(_between(rng, 2, 10), max(2, n // 100))
+    groups, plane, room = np.sort(_groups(rng, n, k)), np.empty((0, 2)), 0.0
+    for size in np.bincount(groups):
+        figure = _figure(rng, size) * rng.uniform(0.6, 1.4)
+        points = np.column_stack([figure.real, figure.imag])
+        spacing = np.median(KDTree(points).query(points, 4)[0][:, -1])
+        room, earlier, reach = max(room, spacing), KDTree(plane), 0.0
+        while (earlier.query(moved := points + rng.normal(0, reach, 2))[0] < 2 * room + 0.1).any():
+            reach += 0.02
+        plane = np.vstack([plane, moved])
+    return plane, groups + 1
+
+
 def _surface(rng: Generator, n: int, d: int, bend: float) -> np.ndarray:
     places = rng.random((n, rng.integers(1, 4)))
     return np.cos(places @ rng.normal(0, bend, (places.shape[1], d)) + rng.uniform(0, 7, d))
@@ -132,12 +168,21 @@ def _cloud(values: Callable[[Generator, int], np.ndarray]) -> Family:
     return lambda rng, n: (values(rng, n), np.ones(n, int))
 
 
+def _curve(rng: Generator, n: int) -> np.ndarray:
+    """Return rows that lie evenly along one bent line."""
+    d, grid = _between(rng, 2, 25), np.linspace(0, 1, 200)
+    speeds, phases = rng.uniform(0.5, 4, d), rng.uniform(0, 7, d)
+    way = np.linalg.norm(np.sin(grid[:, None] * speeds + phases) * speeds, axis=1).cumsum()
+    line = np.cos(np.interp(rng.uniform(way[0], way[-1], (n, 1)), way, grid) * speeds + phases)
+    return line + rng.uniform(0.05, 0.2) * (rng.normal(size=(n, d)) + rng.normal(0, 0.7, (n, 1)))
+
+
 def _amounts(rng: Generator, n: int, d: int) -> np.ndarray:
     return rng.lognormal(3, 1, (n, d)).round(1) * (rng.random((n, d)) < rng.uniform(0.3, 0.8, d))
 
 
 GROUPS: dict[str, Family] = {
-    own.__name__: own for own in (apart, touching, many, curves, surfaces, classes, uneven)
+    own.__name__: own for own in (apart, touching, many, curves, surfaces, classes, uneven, scenes)
 }
 CLOUDS: dict[str, Family] = {
     "normal": _cloud(_correlated),
@@ -145,13 +190,11 @@ CLOUDS: dict[str, Family] = {
     "heavy": _cloud(lambda rng, n: _correlated(rng, n) / rng.gamma(2, 1, (n, 1)) ** 0.5),
     "flat": _cloud(lambda rng, n: rng.random((n, d := _between(rng, 2, 12))) @ _turn(rng, d)),
     "ratings": _cloud(lambda rng, n: (3.2 + 1.2 * _correlated(rng, n, 2)).round().clip(1, 5)),
-    "unrelated": _cloud(lambda rng, n: _amounts(rng, n, _between(rng, 2, 12))),
-    "bent": _cloud(
-        lambda rng, n: (
-            _surface(rng, n, d := _between(rng, 2, 25), rng.uniform(0.7, 2))
-            + rng.normal(0, rng.uniform(0.07, 0.3), (n, d))
-        )
+    "counts": _cloud(
+        lambda rng, n: rng.poisson(rng.uniform(0.5, 10) * np.exp(_correlated(rng, n, 2) / 2))
     ),
+    "curve": _cloud(_curve),
+    "unrelated": _cloud(lambda rng, n: _amounts(rng, n, _between(rng, 2, 12))),
 }
 
 
@@ -173,4 +216,7 @@ def draw(family: Family, rng: Generator, n: int = 0) -> tuple[pd.DataFrame, np.n
     if d > 2 and rng.random() < 0.3:
         table = table.assign(**extras[rng.integers(3)])
     hidden = rng.choice([0, 0.1, 0.25, 0.5]) * min(1, d / 16) * (d > 2)
-    return table.mask(rng.random(table.shape) < hidden), groups
+    gaps = rng.random(table.shape) < hidden
+    if d > 8 and groups.max() == 1 and rng.random() < 0.25:  # two forms, with a third in common
+        gaps[::2, : d // 3] = gaps[1::2, d - d // 3 : d] = True
+    return table.mask(gaps), groups

@@ -20,6 +20,7 @@ from flatdist.model.pool import POOL_ROWS, Pool, surveyed
 from flatdist.model.settings import Settings
 from flatdist.selection import judge
 from flatdist.selection.agreement import adjusted_rand
+from flatdist.selection.borders import Measures
 from flatdist.storage.records import Scratch
 from jobs.judge.sets import Case
 
@@ -46,16 +47,23 @@ class Heard(NamedTuple):
     scores: np.ndarray
     agreement: np.ndarray
     terms: pd.DataFrame
-    #: The signs of groups, by the winner under the present weights.
-    signs: dict[str, float]
+    measures: list[Measures]
+    tests: judge.Tests
 
     @property
     def rewards(self) -> np.ndarray:
         exact = (self.counts == self.k) & (self.scores >= 0.9)
         return self.scores + EXACT * exact * (self.group in ("obvious", "drawn"))
 
+    def expected(self, weights: pd.Series) -> np.ndarray:
+        return self.agreement @ softmax(self.terms[weights.index] @ weights)
+
     def winner(self, weights: pd.Series) -> int:
-        return (self.agreement @ softmax(self.terms[weights.index] @ weights)).argmax()
+        return int(self.expected(weights).argmax())
+
+    def signs(self, weights: pd.Series) -> dict[str, float]:
+        scores = self.expected(weights)
+        return judge.signs(self.measures, scores, self.agreement[scores.argmax()], self.tests)
 
 
 def searched(case: Case) -> tuple[Search, np.ndarray]:
@@ -73,8 +81,8 @@ def hear(case: Case) -> Heard:
     with locally(threads=False):
         search, rows = searched(case)
         space, hearing = compute([search.space, search.hearing])
-    comparisons, labels = hearing.comparisons(0, 1), hearing.candidates.labels
-    terms = judge.terms(hearing.measures, comparisons, space.flats.shape[-1])
+    comparisons, (labels, _, costs) = hearing.comparisons(0, 1), hearing.candidates
+    terms = judge.terms(hearing.measures, comparisons, costs, space.flats.shape[-1])
     answers = [own[rows[space.numbers]] for own in case.answers]
     scores = [max(adjusted_rand(a[a > 0], own[a > 0]) for a in answers) for own in labels]
     return Heard(
@@ -85,7 +93,8 @@ def hear(case: Case) -> Heard:
         np.array(scores),
         np.float32([own.agreement for own in comparisons]),
         pd.DataFrame(terms),
-        hearing.signs(space, terms, search.verdict.agreement),
+        hearing.measures,
+        hearing.tests(space),
     )
 
 
@@ -115,9 +124,13 @@ def fit_weights(cases: Sequence[Heard], names: Sequence[str]) -> pd.Series:
 
 
 def fit_group_weights(cases: Sequence[Heard], weights: pd.Series) -> pd.Series:
-    signs, grouped = pd.DataFrame(c.signs for c in cases), np.array([c.k > 1 for c in cases])
+    signs, grouped = (
+        pd.DataFrame(c.signs(weights) for c in cases),
+        np.array([c.k > 1 for c in cases]),
+    )
     losses = [
-        max(c.scores[c.winner(weights)], 0) * (1 + (c.group in ("mixed", "more"))) for c in cases
+        max(c.scores[c.winner(weights)], 0) * (1 + (c.group not in ("drawn", "obvious")))
+        for c in cases
     ]
     signs = signs.drop(columns="constant")
     fit = LogisticRegression(C=10).fit(

@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import ExitStack
+from typing import Any
 from unittest.mock import patch
 
 import dask
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from flatdist import FlatClustering
-from flatdist.columns.relevance import Relevance
+from flatdist.columns.relevance import Relevance, relevance
 from flatdist.selection.candidates import Candidates, Source
 from jobs.accuracy.scores import agreement, singled_out
 from jobs.judge.sets import Case
@@ -17,16 +18,15 @@ from jobs.judge.sets import Case
 
 def _all_alike(values: np.ndarray, codes: np.ndarray) -> Relevance:
     weights = np.r_[(values == values).any(axis=0), np.ones(codes.shape[1])]
-    return Relevance(weights, np.full(values.shape[1], np.nan), True)
+    return Relevance(weights, np.full(values.shape[1], np.nan), relevance(values, codes).related)
 
 
 def _without(source: Source) -> dict[str, object]:
     build = Candidates.of
 
-    def of(partitions: list[np.ndarray], own: Source) -> Candidates:
-        return Candidates(
-            *(field[: 0 if own is source else None] for field in build(partitions, own))
-        )
+    def of(*arguments: Any) -> Candidates:
+        found = build(*arguments)
+        return Candidates(*(field[found.sources != source] for field in found))
 
     return {"selection.candidates.Candidates.of": of}
 
@@ -43,6 +43,8 @@ STAGES: dict[str, dict[str, object]] = {
     "k-means": _without(Source.K_MEANS),
     "mixtures": _without(Source.MIXTURE),
     "no-groups": {"selection.judge.doubt": lambda signs: 0.0},
+    "far-clusters": {"selection.judge.with_far_clusters": lambda scores, *_: scores},
+    "polishing": {"execution.rounds.MAX_DRIFT": 1},
     "pieces": {"selection.components.MAX_PIECES": 1},
     "more-rounds": {"execution.rounds._wanted": lambda *_: 0},
 }

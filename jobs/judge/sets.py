@@ -17,8 +17,8 @@ from jobs.accuracy.tables import r_frame
 from jobs.judge import drawn
 from jobs.judge.tables import TABLES
 
-#: Draws of each family of groups, and of each family of clouds.
-GROUP_DRAWS, CLOUD_DRAWS = 40, 24
+#: Draws of each family of groups or clouds.
+DRAWS = 40
 #: By group of the corpus, the variants of each table: other gaps, fewer rows and fewer classes.
 VARIANTS = {"mixed": 2, "numeric": 3, "large": 5}
 
@@ -64,8 +64,8 @@ def more_tables() -> Iterator[Case]:
 
 def drawn_tables(seed: int = 0) -> Iterator[Case]:
     for number, (name, family) in enumerate((drawn.GROUPS | drawn.CLOUDS).items()):
-        group, draws = ("drawn", GROUP_DRAWS) if name in drawn.GROUPS else ("clouds", CLOUD_DRAWS)
-        for draw in range(seed * draws, (seed + 1) * draws):
+        group = "drawn" if name in drawn.GROUPS else "clouds"
+        for draw in range(seed * DRAWS, (seed + 1) * DRAWS):
             table, groups = drawn.draw(family, np.random.default_rng([number, draw]))
             yield Case(group, f"{name} {draw}", table, [groups])
 

@@ -25,7 +25,7 @@ def test_fitted_weights_choose_better_than_none_and_tell_groups_from_clouds():
     assert fitted > blind + 0.1
     signs = fitting.fit_group_weights(heard, weights)
     assert list(signs.index) == [*judge.GROUP_WEIGHTS]
-    odds = pd.DataFrame(h.signs for h in heard) @ signs
+    odds = pd.DataFrame(h.signs(weights) for h in heard) @ signs
     assert np.mean((odds > 0) == [h.k > 1 for h in heard]) > 0.8
 
 

@@ -246,18 +246,6 @@ def test_levels_have_the_highest_posterior(seed):
     )
 
 
-def test_codes_from_a_component_are_standard_deviates_under_it():
-    rng, starts = np.random.default_rng(0), np.arange(0, 121, 3)
-    chances = rng.dirichlet(np.ones(3), (2, 40))
-    table = np.float32(np.c_[np.log(chances).reshape(2, -1), [0, 0]])
-    codes = starts[:-1] + (rng.random((4000, 40, 1)) > chances[0].cumsum(axis=1)[:, :2]).sum(axis=2)
-    codes = np.where(rng.random(codes.shape) < 0.2, 120, codes).astype("i4")
-    described, both = levels.Levels.of(codes, starts, np.zeros(40, bool)), np.indices((2, 4000))[0]
-    own, other = levels.code_deviates(codes, both.astype("i4"), table, described)
-    assert_allclose([own.mean(), own.std()], [0, 1], atol=0.06)
-    assert other.mean() > 4
-
-
 @given(seeds, st.integers(2, 12))
 def test_a_matrix_from_many_rows_is_factorised_whole(seed, d):
     roots = np.random.default_rng(seed).normal(size=(2 * d, d))

@@ -22,7 +22,7 @@ def test_comparisons_are_those_of_the_contingency_tables(seed):
     noisy = np.where(rng.random(120) < 0.1, rng.integers(12, size=120), fine)
     candidates = np.int32([fine, fine // 2, fine // 6, fine % 3, noisy])
     sizes = [np.bincount(own) * 1.0 for own in candidates]
-    values = [rng.random((len(own), 2)) for own in sizes]
+    values = [rng.random(len(own)) for own in sizes]
     for labels, found in zip(
         candidates, compared(candidates, sizes, values, range(5)), strict=True
     ):
@@ -54,7 +54,7 @@ def test_the_cut_the_roundness_and_the_saddles_follow_their_formulas(seed):
     for c in range(3):
         third = np.sort(reach[(labels[:, None] == c) != (others == c)])[2]
         ratio = np.log(third) - np.log(radii[labels == c]).mean()
-        assert_allclose(found.borders[c, 2], max(ratio + borders.SADDLE_START, 0), atol=1e-5)
+        assert_allclose(found.saddles[c], max(ratio + borders.SADDLE_START, 0), atol=1e-5)
 
 
 CLOUDS = {

@@ -6,7 +6,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from flatdist.execution.rounds import BUNCHED
 from flatdist.pairs.partners import nearest_points
-from flatdist.selection import candidates, completion, overlap
+from flatdist.selection import candidates, completion
+from flatdist.selection.asymmetry import asymmetry
 from flatdist.selection.background import background, bunching
 from flatdist.selection.components import fitted
 from flatdist.selection.space import Space
@@ -50,28 +51,32 @@ def test_a_fill_follows_the_columns_that_vary_with_it():
     assert errors[np.isnan(flats)].std() < 0.15 > 1e-5 > abs(errors[flats == flats]).max()
 
 
-def halves(values):
-    return np.int32([values[:, 0] > np.median(values[:, 0])])
+COPULAS = {
+    "normal": lambda rng, z: z,
+    "skewed": lambda rng, z: np.exp(z),
+    "heavy": lambda rng, z: z / rng.gamma(1.5, 1, (len(z), 1)) ** 0.5,
+    "rounded": lambda rng, z: np.digitize(z, [-2, -1, 0, 1.5]) * 1.0,
+}
 
 
-@pytest.mark.parametrize("cloud", ["normal", "skewed", "heavy"])
-def test_groups_gain_nothing_on_a_copula(cloud):
-    for seed in range(5):
-        rng = np.random.default_rng(seed)
-        z = rng.normal(size=(2000, 6)) + rng.normal(size=(2000, 1))
-        values = {"skewed": np.exp(z), "heavy": z / rng.gamma(1.5, 1, (2000, 1)) ** 0.5}.get(
-            cloud, z
-        )
-        assert overlap.gain(sample_of(with_gaps(values, 0.1)), halves(values)) < 0.015
+@pytest.mark.parametrize("n", [100, 2000])
+@pytest.mark.parametrize("cloud", COPULAS)
+def test_the_asymmetry_of_a_copula_is_near_a_standard_deviate(cloud, n):
+    def statistic(rng):
+        z = rng.normal(size=(n, 8)) + rng.normal(size=(n, 1))
+        return asymmetry(sample_of(with_gaps(COPULAS[cloud](rng, z), 0.2)))
+
+    found = [statistic(np.random.default_rng(seed)) for seed in range(40)]
+    assert abs(np.mean(found)) < 0.8
+    assert 0.6 < np.std(found) < 1.4
 
 
-def test_groups_with_unlike_correlations_gain_on_it():
-    for seed in range(5):
-        rng, sides = np.random.default_rng(seed), np.arange(2000)[:, None] % 2
-        values = rng.normal(size=(2000, 6)) + sides * (
-            2 + rng.normal(size=(2000, 1)) * ([1, -1] * 3)
-        )
-        assert overlap.gain(sample_of(with_gaps(values, 0.1)), halves(values)) > 0.05
+def test_groups_with_unlike_correlations_are_asymmetric():
+    def statistic(rng):
+        own = np.arange(300)[:, None] % 2 * (2 + rng.normal(size=(300, 1)) * ([1, -1] * 3))
+        return asymmetry(sample_of(with_gaps(rng.normal(size=(300, 6)) + own, 0.1)))
+
+    assert np.mean([statistic(np.random.default_rng(seed)) > 3 for seed in range(20)]) >= 0.9
 
 
 def test_a_bent_cluster_gets_several_components_and_a_round_one_gets_one():
@@ -91,9 +96,9 @@ def test_a_mixture_proposes_a_tight_cluster_in_a_wide_one_which_k_means_cannot()
         rng, truth = np.random.default_rng(seed), np.arange(600) % 2
         points = rng.normal(size=(600, 6)) * (0.25 + 0.75 * truth[:, None])
         space = Space.of(sample_of(points))
-        labels, sources = candidates.by_mixtures(graph_of(space.flats), space, 2)
+        labels, _, costs = candidates.by_mixtures(graph_of(space.flats), space, 2)
         scores = np.array([adjusted_rand_score(truth, own) for own in labels])
-        return [scores[sources == own].max() for own in np.unique(sources)]
+        return scores[np.isinf(costs)].max(), scores[costs.argmin()]
 
     by_k_means, by_mixtures = np.mean([best_by_source(seed) for seed in range(10)], axis=0)
     assert by_k_means < 0.3 < 0.8 < by_mixtures
