@@ -27,17 +27,17 @@ WEIGHTS = {
 }
 #: The same for there being groups at all. `signs` says what they are.
 GROUP_WEIGHTS = {
-    "constant": -21.3,
-    "category": 10.2,
-    "valley": 4.6,
-    "saddle": 6.4,
-    "fit": 0.9,
-    "roundness": -0.8,
-    "agreement": 4.7,
-    "recurrence": 10.3,
-    "asymmetry": -1.4,
-    "asymmetry × contrast": 10.1,
-    "asymmetry × cut": 3.8,
+    "constant": -16.6,
+    "category": 8.62,
+    "valley": 3.84,
+    "saddle": 6.64,
+    "fit": 0.58,
+    "roundness": -0.62,
+    "agreement": 4.24,
+    "recurrence": 7.49,
+    "asymmetry": -1.83,
+    "asymmetry × contrast": 11.11,
+    "asymmetry × cut": 3.44,
 }
 #: Mixtures are weighed by their BIC as if there were this many rows. The table's own number would
 #: give all the weight to one, which is too much trust in a model that is never exactly right.
