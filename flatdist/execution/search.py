@@ -83,7 +83,7 @@ class Search:
             task("compare", Hearing.comparisons, hearing, p, COMPARING) for p in range(COMPARING)
         )
         (verdict,) = compute(
-            [task("judge", Hearing.verdict, hearing, space, self.least_rows, *parts)]
+            [task("judge", Hearing.verdict, hearing, space, graph, self.least_rows, *parts)]
         )
         return replace(self, hearing=hearing, verdict=verdict)
 

@@ -43,6 +43,16 @@ def background(graph: Graph, flats: np.ndarray) -> np.ndarray:
     return found & sparse & (uneven < UNEVEN + len(own) ** -0.5)
 
 
+def two_densities(graph: Graph) -> float:
+    """Return from 0 to 1 how nearly the rows' log radii take only two values.
+
+    Kurtosis less squared skewness is 1 for two values, 1.8 if they are uniform and 3 if normal.
+    """
+    logs = np.log(graph.radii(graph.partners.shape[1]))
+    z = (logs - logs.mean()) / (logs.std() + LEAST_LENGTH)
+    return float(np.clip(2 - np.mean(z**4) + np.mean(z**3) ** 2, 0, 1) * z.var())
+
+
 def bunching(lengths: np.ndarray) -> float:
     """Return how uneven the steps between (n, k) distances to partners are: 1 by chance.
 

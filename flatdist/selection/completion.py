@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flatdist.density.graph import membership
 from flatdist.mixture import em
 from flatdist.mixture.levels import Levels
 from flatdist.mixture.rows import Rows
@@ -19,6 +20,17 @@ TRUST = 0.1
 
 def has_gaps(flats: np.ndarray) -> bool:
     return flats.ndim == 2 and bool(np.isnan(flats).any())
+
+
+def explained_gaps(flats: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Return the adjusted R² with which each of (m, n) labellings predicts where the gaps are."""
+    if not has_gaps(flats):
+        return np.zeros(len(candidates))
+    gaps, found = np.isnan(flats) - np.isnan(flats).mean(axis=0), []
+    for labels in map(em.in_order, candidates):
+        between = np.square(membership(labels) @ gaps).sum(axis=1) @ (1 / np.bincount(labels))
+        found.append(between / (np.square(gaps).sum() + TINY) - labels.max() / len(labels))
+    return np.clip(found, 0, 1)
 
 
 def partners_mean(slot: Slot, flats: np.ndarray, index: RowIndex | None, some: range) -> np.ndarray:

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flatdist.density.graph import Graph
 from flatdist.mixture import em
 from flatdist.selection import judge
 from flatdist.selection.agreement import Comparison, compared
 from flatdist.selection.asymmetry import asymmetry
+from flatdist.selection.background import two_densities
 from flatdist.selection.borders import Measures
 from flatdist.selection.candidates import Candidates
+from flatdist.selection.completion import explained_gaps
 from flatdist.selection.judge import Tests, Verdict
 from flatdist.selection.space import Space
 
@@ -30,17 +33,19 @@ class Hearing(NamedTuple):
         saddles = [own.saddles for own in self.measures]
         return compared(self.candidates.labels, sizes, saddles, some) if some else []
 
-    def verdict(self, space: Space, least_rows: float, *parts: list[Comparison]) -> Verdict:
+    def verdict(
+        self, space: Space, graph: Graph, least_rows: float, *parts: list[Comparison]
+    ) -> Verdict:
         """Score the candidates. To win, one needs most rows in several clusters of `least_rows`."""
         comparisons, measures = [own for part in parts for own in part], self.measures
         if not measures:
             return Verdict.of_no_candidates()
-        terms = judge.terms(measures, comparisons, self.candidates.costs, space.flats.shape[-1])
+        terms = judge.terms(measures, comparisons, self.candidates.costs, graph.points.shape[1])
         kept = [own.sizes[own.sizes >= least_rows] for own in measures]
         allowed = np.array([len(own) > 1 and own.sum() > len(space) / 2 for own in kept])
         agreement = judge.expected_agreement(terms, comparisons, allowed)
         with_best = comparisons[agreement.argmax()].agreement
-        doubt = judge.doubt(judge.signs(measures, agreement, with_best, self.tests(space)))
+        doubt = judge.doubt(judge.signs(measures, agreement, with_best, self.tests(space, graph)))
         agreement = judge.with_far_clusters(agreement, measures, with_best, least_rows)
         return Verdict(
             np.array([len(own.sizes) for own in measures]),
@@ -51,6 +56,13 @@ class Hearing(NamedTuple):
             len(space),
         )
 
-    def tests(self, space: Space) -> Tests:
-        found = asymmetry(space.sample[: em.ROWS])
-        return Tests(found, space.related_category, self.candidates.sources)
+    def tests(self, space: Space, graph: Graph) -> Tests:
+        labels, sources, _ = self.candidates
+        return Tests(
+            asymmetry(space.sample[: em.ROWS]),
+            space.related_category,
+            two_densities(graph),
+            graph.points.shape[1],
+            explained_gaps(space.flats[: em.ROWS], labels[:, : em.ROWS]),
+            sources,
+        )

@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 
 from flatdist.density.hierarchy import CORE_NEIGHBOURS
 from flatdist.selection.agreement import Comparison
-from flatdist.selection.borders import RIDGE, Measures
+from flatdist.selection.borders import Measures
 
 #: The log-odds for each unit of a candidate's terms. `terms` says what they are.
 WEIGHTS = {
@@ -31,6 +31,9 @@ GROUP_WEIGHTS = {
     "category": 8.62,
     "valley": 3.84,
     "saddle": 6.64,
+    "two densities": 0,
+    "pattern": 0,
+    "directions": 0,
     "fit": 0.58,
     "roundness": -0.62,
     "agreement": 4.24,
@@ -44,6 +47,8 @@ GROUP_WEIGHTS = {
 TRUSTED_ROWS = 10
 #: The z of asymmetry from which it counts, and beyond which it counts no more.
 ASYMMETRY = 1.5, 5.5
+#: Likewise for roundness, which is unbounded for clusters that are points, or share a centre.
+ROUNDNESS = -2.0, 4.0
 #: A cluster is separated if its valley has this z, or its saddle this log ratio, and far if both.
 CLEAR_Z, CLEAR_SADDLE = 3.0, 0.8
 #: Two candidates that agree this well differ by a few small clusters, or by a cut through one.
@@ -55,6 +60,11 @@ class Tests(NamedTuple):
 
     asymmetry: float
     related_category: bool
+    #: See `background.two_densities`.
+    two_densities: float
+    n_directions: int
+    #: (m,), the share of the gaps' variance that each candidate explains
+    patterns: np.ndarray
     #: (m,), which method proposed each candidate
     sources: np.ndarray
 
@@ -105,7 +115,7 @@ def terms(
 ) -> dict[str, np.ndarray]:
     """Return each term of each candidate."""
     rows, best_fit = [], max(own.fit for own in measures)
-    likely = softmax(-TRUSTED_ROWS * costs.clip(max=1e30))
+    likely, flat = softmax(-TRUSTED_ROWS * costs.clip(max=1e30)), min(1, 2 / n_directions)
     for own, (agreement, inner) in zip(measures, comparisons, strict=True):
         shares = own.shares
         saddle = shares @ (own.saddles - inner)
@@ -113,14 +123,14 @@ def terms(
             {
                 # How much clearer the clusters' borders are than the borders within them.
                 "saddle": saddle,
-                # Radii tell the density better, the fewer the directions.
-                "flat saddle": saddle * min(1, 2 / n_directions),
+                # In few directions, radii tell the density well, and shapes are seldom normal.
+                "flat saddle": saddle * flat,
                 "cut": own.cut,
                 "fit": -np.log1p(best_fit - own.fit),
                 "roundness": own.roundness,
                 "evenness": -shares @ np.log(shares) / np.log(len(shares)),
                 "centrality": agreement.mean(),
-                "mixtures": agreement @ likely,
+                "mixtures": agreement @ likely * (1 - flat),
             }
         )
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
@@ -132,14 +142,18 @@ def signs(
     """Return the signs of groups, from each candidate's score and `agreement` with the best."""
     best, counts = measures[scores.argmax()], np.array([len(own.sizes) for own in measures])
     rivals = np.unique(tests.sources[counts >= len(best.sizes)])
+    honest = 1 - tests.patterns  # as fills can make borders between rows with different gaps
     asymmetry = np.clip(tests.asymmetry, *ASYMMETRY) - ASYMMETRY[0]
     return {
         "constant": 1.0,
         "category": float(tests.related_category),
-        "valley": max(own.shares @ np.log1p(own.deviates) for own in measures),
-        "saddle": best.shares @ best.saddles,
+        "valley": np.max([own.shares @ np.log1p(own.deviates) for own in measures] * honest),
+        "saddle": best.shares @ best.saddles * honest[scores.argmax()],
+        "two densities": tests.two_densities * honest[scores.argmax()],
+        "pattern": 1 - honest[scores.argmax()],
+        "directions": np.sqrt(tests.n_directions / (best.sizes.sum() + tests.n_directions)),
         "fit": best.fit,
-        "roundness": min(best.roundness, -np.log(RIDGE)),
+        "roundness": np.clip(best.roundness, *ROUNDNESS),
         "agreement": scores.max(),
         # Each source cuts one cloud in its own way.
         "recurrence": np.mean([agreement[tests.sources == own].max() for own in rivals]),

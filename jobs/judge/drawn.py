@@ -78,6 +78,12 @@ def uneven(rng: Generator, n: int) -> Drawn:
     return _blobs(rng, groups, _between(rng, 2, 30), rng.uniform(8, 14))
 
 
+def nested(rng: Generator, n: int) -> Drawn:
+    """A tight group within a wide one."""
+    groups, d = rng.random(n) < rng.uniform(0.3, 0.7), _between(rng, 6, 30)
+    return rng.normal(size=(n, d)) * (1 + groups[:, None] * rng.uniform(4, 8) / d**0.5), groups + 1
+
+
 def _in_more_columns(rng: Generator, plane: np.ndarray, noise: float) -> np.ndarray:
     d = rng.choice([2, 2, 3, 8, 15])
     return plane @ _turn(rng, d)[:2] + rng.normal(0, noise, (len(plane), d))
@@ -168,6 +174,12 @@ def _cloud(values: Callable[[Generator, int], np.ndarray]) -> Family:
     return lambda rng, n: (values(rng, n), np.ones(n, int))
 
 
+def _one_scale(rng: Generator, n: int) -> np.ndarray:
+    """Return answers to questions that all measure one trait."""
+    trait = rng.uniform(0.6, 1.5) * rng.normal(size=(n, 1))
+    return (3 + trait + rng.normal(size=(n, _between(rng, 4, 25)))).round().clip(1, 5)
+
+
 def _curve(rng: Generator, n: int) -> np.ndarray:
     """Return rows that lie evenly along one bent line."""
     d, grid = _between(rng, 2, 25), np.linspace(0, 1, 200)
@@ -182,7 +194,8 @@ def _amounts(rng: Generator, n: int, d: int) -> np.ndarray:
 
 
 GROUPS: dict[str, Family] = {
-    own.__name__: own for own in (apart, touching, many, curves, surfaces, classes, uneven, scenes)
+    own.__name__: own
+    for own in (apart, touching, many, curves, surfaces, classes, uneven, scenes, nested)
 }
 CLOUDS: dict[str, Family] = {
     "normal": _cloud(_correlated),
@@ -190,6 +203,7 @@ CLOUDS: dict[str, Family] = {
     "heavy": _cloud(lambda rng, n: _correlated(rng, n) / rng.gamma(2, 1, (n, 1)) ** 0.5),
     "flat": _cloud(lambda rng, n: rng.random((n, d := _between(rng, 2, 12))) @ _turn(rng, d)),
     "ratings": _cloud(lambda rng, n: (3.2 + 1.2 * _correlated(rng, n, 2)).round().clip(1, 5)),
+    "scale": _cloud(_one_scale),
     "counts": _cloud(
         lambda rng, n: rng.poisson(rng.uniform(0.5, 10) * np.exp(_correlated(rng, n, 2) / 2))
     ),
@@ -217,6 +231,7 @@ def draw(family: Family, rng: Generator, n: int = 0) -> tuple[pd.DataFrame, np.n
         table = table.assign(**extras[rng.integers(3)])
     hidden = rng.choice([0, 0.1, 0.25, 0.5]) * min(1, d / 16) * (d > 2)
     gaps = rng.random(table.shape) < hidden
-    if d > 8 and groups.max() == 1 and rng.random() < 0.25:  # two forms, with a third in common
-        gaps[::2, : d // 3] = gaps[1::2, d - d // 3 : d] = True
+    if d > 3 and groups.max() == 1 and rng.random() < 0.3:  # two forms of a survey
+        first = rng.integers(2, d - 1)
+        gaps[::2, :first] = gaps[1::2, max(first, rng.integers(d)) : d] = True
     return table.mask(gaps), groups

@@ -81,7 +81,7 @@ def searched(case: Case) -> tuple[Search, np.ndarray]:
 def hear(case: Case) -> Heard:
     with locally(threads=False):
         search, rows = searched(case)
-        space, hearing = compute([search.space, search.hearing])
+        space, graph, hearing = compute([search.space, search.graph, search.hearing])
     comparisons, (labels, _, costs) = hearing.comparisons(0, 1), hearing.candidates
     terms = judge.terms(hearing.measures, comparisons, costs, space.flats.shape[-1])
     answers = [own[rows[space.numbers]] for own in case.answers]
@@ -95,7 +95,7 @@ def hear(case: Case) -> Heard:
         np.float32([own.agreement for own in comparisons]),
         pd.DataFrame(terms),
         hearing.measures,
-        hearing.tests(space),
+        hearing.tests(space, graph),
     )
 
 
