@@ -62,7 +62,6 @@ class Hearing(NamedTuple):
             asymmetry(space.sample[: em.ROWS]),
             space.related_category,
             two_densities(graph),
-            graph.points.shape[1],
             explained_gaps(space.flats[: em.ROWS], labels[:, : em.ROWS]),
             sources,
         )

@@ -16,31 +16,30 @@ from flatdist.selection.borders import Measures
 
 #: The log-odds for each unit of a candidate's terms. `terms` says what they are.
 WEIGHTS = {
-    "saddle": 8.6,
-    "flat saddle": 15.6,
-    "cut": -35.5,
-    "fit": 2.1,
-    "roundness": -1.4,
-    "evenness": 20.9,
-    "centrality": 11.9,
-    "mixtures": 7.4,
+    "saddle": 8.7,
+    "flat saddle": 12.9,
+    "cut": -34.2,
+    "fit": 2.4,
+    "roundness": -1.2,
+    "evenness": 22.1,
+    "centrality": 12.9,
+    "mixtures": 45.2,
 }
 #: The same for there being groups at all. `signs` says what they are.
 GROUP_WEIGHTS = {
-    "constant": -16.6,
-    "category": 8.62,
-    "valley": 3.84,
-    "saddle": 6.64,
-    "two densities": 0,
-    "pattern": 0,
-    "directions": 0,
-    "fit": 0.58,
-    "roundness": -0.62,
-    "agreement": 4.24,
-    "recurrence": 7.49,
-    "asymmetry": -1.83,
-    "asymmetry × contrast": 11.11,
-    "asymmetry × cut": 3.44,
+    "constant": -13.89,
+    "category": 5.91,
+    "valley": 2.81,
+    "saddle": 6.79,
+    "two densities": 14.17,
+    "pattern": -11.37,
+    "fit": 1.29,
+    "roundness": -1.54,
+    "agreement": 3.76,
+    "recurrence": 5.61,
+    "asymmetry": -0.92,
+    "asymmetry × contrast": 4.82,
+    "asymmetry × cut": 2.71,
 }
 #: Mixtures are weighed by their BIC as if there were this many rows. The table's own number would
 #: give all the weight to one, which is too much trust in a model that is never exactly right.
@@ -62,7 +61,6 @@ class Tests(NamedTuple):
     related_category: bool
     #: See `background.two_densities`.
     two_densities: float
-    n_directions: int
     #: (m,), the share of the gaps' variance that each candidate explains
     patterns: np.ndarray
     #: (m,), which method proposed each candidate
@@ -116,6 +114,7 @@ def terms(
     """Return each term of each candidate."""
     rows, best_fit = [], max(own.fit for own in measures)
     likely, flat = softmax(-TRUSTED_ROWS * costs.clip(max=1e30)), min(1, 2 / n_directions)
+    overlap = np.mean([own.cut for own in measures])
     for own, (agreement, inner) in zip(measures, comparisons, strict=True):
         shares = own.shares
         saddle = shares @ (own.saddles - inner)
@@ -130,7 +129,8 @@ def terms(
                 "roundness": own.roundness,
                 "evenness": -shares @ np.log(shares) / np.log(len(shares)),
                 "centrality": agreement.mean(),
-                "mixtures": agreement @ likely * (1 - flat),
+                # Mixtures know overlap, and the graph knows shape.
+                "mixtures": agreement @ likely * overlap * (1 - flat),
             }
         )
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
@@ -151,7 +151,6 @@ def signs(
         "saddle": best.shares @ best.saddles * honest[scores.argmax()],
         "two densities": tests.two_densities * honest[scores.argmax()],
         "pattern": 1 - honest[scores.argmax()],
-        "directions": np.sqrt(tests.n_directions / (best.sizes.sum() + tests.n_directions)),
         "fit": best.fit,
         "roundness": np.clip(best.roundness, *ROUNDNESS),
         "agreement": scores.max(),

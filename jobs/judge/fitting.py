@@ -32,9 +32,9 @@ PATTERN_SHARE = 0.2
 EXACT = 0.1
 #: The penalty on the squared weights of standardised terms.
 RIDGE = 3e-4
-#: The loss from splitting a cloud, at which about 4% of the drawn ones are split. That from
+#: The loss from splitting a cloud, at which about 5% of the drawn ones are split. That from
 #: missing groups is their ARI, twice over if they are real.
-FALSE_ALARM = 0.15
+FALSE_ALARM = 0.2
 
 
 class Heard(NamedTuple):
