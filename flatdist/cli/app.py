@@ -11,31 +11,27 @@ from typer import Argument, Option
 
 import flatdist
 from flatdist.cli.console import print_summary, progress_bar, say
+from flatdist.cli.lines_command import lines
+from flatdist.cli.options import (
+    Decimal,
+    Delimiter,
+    Encoding,
+    Folder,
+    Header,
+    Ids,
+    Missing,
+    Names,
+    NewFile,
+    RunPath,
+    Scheduler,
+    Sheet,
+    Skip,
+    TablePath,
+    Workers,
+)
 from flatdist.errors import FlatdistError, without_secrets
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-
-Names = list[str] | None
-TablePath = Annotated[
-    str, Argument(metavar="TABLE", help="CSV, TSV, Parquet, Excel or Zarr: a path, glob or URL.")
-]
-Folder = Annotated[str, Option("--out", metavar="DIR", help="Folder for the results.")]
-RunPath = Annotated[str, Argument(metavar="DIR", help="A run's folder, or a saved model.")]
-NewFile = Annotated[str, Option("--out", metavar="FILE", help="A new .csv, .parquet or .zarr.")]
-Ids = Annotated[Names, Option("--id", metavar="COL", help="Copy this column beside the labels.")]
-Missing = Annotated[
-    Names, Option(metavar="[COL=]CODE", help="Another code for missing, such as -999.")
-]
-Encoding = Annotated[str, Option(help="The encoding of a text file.")]
-Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
-Delimiter = Annotated[
-    str | None, Option(metavar="CHAR", help="Between cells: a character, or tab.")
-]
-Decimal = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: . or ,")]
-Header = Annotated[bool | None, Option(help="Whether the first row names the columns.")]
-Skip = Annotated[int | None, Option(min=0, metavar="LINES", help="Lines above the table.")]
-Scheduler = Annotated[str, Option(help="threads, processes, or a Dask scheduler's address.")]
-Workers = Annotated[int | None, Option(min=1, help="Local threads or processes.  [default: all]")]
 
 
 @app.callback(invoke_without_command=True)
@@ -66,6 +62,13 @@ def cluster(
         ),
     ] = None,
     missing: Missing = None,
+    bounds: Annotated[
+        Names,
+        Option(
+            metavar="[COL=]below|above|LOW:HIGH",
+            help="Where the gaps lie: beyond every observed value, or within a range.",
+        ),
+    ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The rows' weights.")] = None,
     column_weight: Annotated[
         Names, Option(metavar="COL=W", help="Count this column W times.")
@@ -95,6 +98,7 @@ def cluster(
 ) -> None:
     """Cluster a table's rows. Run it again to resume."""
     from flatdist.cli.job import Job, run_job
+    from flatdist.columns.bounds import from_spelt
     from flatdist.execution.scheduler import using
     from flatdist.io.source import Reading
     from flatdist.model.settings import Settings
@@ -103,7 +107,8 @@ def cluster(
         raise FlatdistError(f"--kind {wrong[0]} names no kind. Write it as --kind zip=category.")
     kinds = {name: own.lower() for name, _, own in (entry.rpartition("=") for entry in kind or ())}
     settings = Settings(
-        n_clusters, radius, tau, min_cluster_size, stage, seed, _weights(column_weight)
+        *(n_clusters, radius, tau, min_cluster_size, stage, seed),
+        *(_weights(column_weight), from_spelt(bounds or ())),
     )
     reading = Reading(missing or (), encoding, sheet, delimiter, decimal, header, skip)
     roles = ids or (), ignore or (), kinds, columns or (), outcome or (), weight
@@ -194,36 +199,7 @@ def mend(
     say(f"Mended {n_rows:,} rows in {shown}")
 
 
-@app.command()
-def lines(
-    file: Annotated[str, Argument(help="Endpoints in CSV or Parquet, or a GIS file of lines.")],
-    out: Folder,
-    alpha: Annotated[
-        float | None,
-        Option(help="Closer lines are neighbours: metres on a map.  [default: proposed]"),
-    ] = None,
-    cardinality: Annotated[int, Option(help="Neighbours that make a line core.")] = 5,
-    group: Annotated[
-        str | None, Option(metavar="COL", help="Rows that agree here are one polyline.")
-    ] = None,
-    layer: Annotated[str | None, Option(help="The layer of a GeoPackage.")] = None,
-    encoding: Encoding = "utf-8",
-    scheduler: Scheduler = "threads",
-    workers: Workers = None,
-) -> None:
-    """Cluster segments or polylines with DeLi, and draw a map."""
-    from flatdist.cli.lines import cluster_file
-    from flatdist.execution.scheduler import using
-    from flatdist.report.pictures import counted
-
-    with using(scheduler, workers), progress_bar() as progress:
-        progress("lines", 0, 0)
-        found = cluster_file(file, out, alpha, cardinality, group, layer, encoding)
-    if alpha is None:
-        say(f"Proposed alpha: {found['alpha']:g} {found['units']}. Set your own with --alpha.")
-    clusters, rows = counted(found["n_clusters"], "cluster"), counted(found["n_rows"], "line")
-    say(f"{clusters} in {rows}; {found['n_outliers']:,} in none.")
-    say(f"Labels and map.html are in {without_secrets(out)}")
+app.command()(lines)
 
 
 @app.command()

@@ -82,8 +82,3 @@ def _print_audit(columns: list[dict[str, Any]]) -> None:
     if len(columns) > MAX_COLUMNS:
         say(f"… and {len(columns) - MAX_COLUMNS:,} more, which summary.json lists")
     say(f"Columns used: {sum(column['used'] for column in columns):,} of {len(columns):,}.")
-    for column in columns:
-        for code in column["suspect_codes"]:
-            say(
-                f"{code:g} in {column['name']} may stand for missing. If so, add --missing={code:g}"
-            )

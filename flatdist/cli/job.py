@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import warnings
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -15,6 +16,7 @@ import pyarrow as pa
 import flatdist
 from flatdist.cli.roles import Roles
 from flatdist.columns.blocks import resolve
+from flatdist.columns.bounds import spelt
 from flatdist.columns.schema import Kind, Schema
 from flatdist.errors import FlatdistError, without_secrets
 from flatdist.execution.coordinator import Previous, cluster
@@ -60,9 +62,10 @@ class Job:
     def command(self) -> str:
         """The command line that repeats the job."""
         settings = asdict(self.settings)
-        weights = settings.pop("column_weights") or {}
+        weights, bounds = settings.pop("column_weights") or {}, settings.pop("bounds")
         options = [(name.replace("_", "-"), value) for name, value in settings.items()]
         options += [("column-weight", f"{name}={own}") for name, own in weights.items()]
+        options += [("bounds", entry) for entry in spelt(bounds)]
         options += [("columns", n) for n in self.columns] + [("outcome", n) for n in self.outcomes]
         options += [("weight", self.weight)]
         options += [("previous", self.previous and without_secrets(self.previous))]
@@ -160,9 +163,12 @@ def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
     )
     earlier = _saved_results(job.output, source.names, numbering)
     released = earlier.model if earlier and earlier.evidence is None else None  # in format 1
-    roles, weights = Roles.of(job, source), job.settings.column_weights or {}
-    weights = dict(zip(resolve(weights, source.names), weights.values(), strict=True))
-    job = replace(job, settings=replace(job.settings, column_weights=weights))
+    roles, settings = Roles.of(job, source), job.settings
+    weights, bounds = (
+        dict(zip(resolve(own, source.names), own.values(), strict=True))
+        for own in (settings.column_weights or {}, settings.bounds or {})
+    )
+    job = replace(job, settings=replace(settings, column_weights=weights, bounds=bounds))
     records, folder = store_of(job.output), job.output.rstrip("/")
     run = cluster(
         source.table,
@@ -175,6 +181,9 @@ def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
         previous,
         released,
     )
+
+    for note in run.model.schema.advice():
+        warnings.warn(note, stacklevel=1)
 
     with owning(records) as lease:
         lease("writing", 0, 1)

@@ -52,6 +52,7 @@ class Parameters(_Table):
     stage: str | None = None
     seed: int | None = None
     column_weights: dict[str, int | float] | None = None
+    bounds: str | list[Any] | dict[str, Any] | None = None
     missing: list[Word] | None = None
     encoding: str | None = None
     sheet: Word | None = None

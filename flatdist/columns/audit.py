@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from flatdist.columns.bounds import censored_side
 from flatdist.columns.cells import (
     NUMERIC_SHARE,
     as_numbers,
@@ -32,6 +34,8 @@ IDENTIFIER_SHARE = 0.5
 NEARLY_EMPTY_SHARE = 0.1
 #: Fewer known values than this say nothing of a column's skew or of its order.
 MIN_VALUES = 20
+#: The columns whose gaps are examined, which bounds the time on a very wide table.
+MAX_ADVISED = 100
 
 _KEY = re.compile(
     r"(.* )?(id|identifier|uuid|seqn)|id .*|.* (number|num|no|nr|key|code)|no|nr|key|code|zip"
@@ -55,7 +59,7 @@ _DAY = (
     rf"|([a-z]+,? )?{_MONTH}[- ](\d\d?(st|nd|rd|th)?,? )?\d{{2,4}}"
 )
 _DATE = rf"({_DAY})([ t]{_CLOCK})?|{_CLOCK}"
-_CODE = re.compile(r"-?([789])\1+|-1|-9")
+_CODE = re.compile(r"-?([789])\1+(\.\1+)?|-1|-9")
 
 
 def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
@@ -92,6 +96,12 @@ def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
     if problems:
         causes = [problem.rsplit(". Correct", 1)[0] + "." for problem in problems[:-1]]
         raise BadCell(" ".join([*causes, problems[-1]]))
+    for j in np.flatnonzero([c.kind in (Kind.MEASUREMENT, Kind.SKEWED) for c in columns])[
+        :MAX_ADVISED
+    ]:
+        if not columns[j].blanks and columns[j].reason != ASKED:
+            values = _sorted(plain[j] if j in plain else as_numbers(known[j]))
+            columns[j] = replace(columns[j], looks=_looks(values, len(sample) - counts[j]))
     schema = Schema(tuple(_with_date_parts(columns, known, chosen)))
     if not schema.used:
         found = ", ".join(f"{c.name!r} is {c.kind}" for c in schema.columns[:5])
@@ -236,6 +246,10 @@ def _numbers(name: str, values: np.ndarray) -> Column:
     if np.isinf(values).any():
         return Column(name, Kind.MEASUREMENT, "numbers")  # which the first pass refuses, by row
     ordered = _sorted(values)
+    if suspects := _suspects(ordered):
+        column = _numbers(name, values[~np.isin(values, suspects)])
+        codes = (*suspects, *column.blanks)
+        return replace(column, suspects=codes, blanks=codes)
     n_distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
     if n_distinct == 1:
         return Column(name, Kind.CONSTANT, f"always {ordered[0]:g}", usual=float(ordered[0]))
@@ -244,15 +258,14 @@ def _numbers(name: str, values: np.ndarray) -> Column:
     whole = bool((ordered == np.rint(ordered)).all())
     if whole and (role := _role(_words(name), values, ordered, n_distinct)):
         return Column(name, *role)
-    suspects = _suspects(ordered)
     if whole and n_distinct <= MAX_ORDINAL_LEVELS:
         reason = f"{n_distinct} whole numbers from {ordered[0]:g} to {ordered[-1]:g}"
-        return Column(name, Kind.ORDINAL, reason, suspects=suspects)
+        return Column(name, Kind.ORDINAL, reason)
     if n_distinct > MIN_VALUES and (_is_skewed(ordered) or _is_skewed(-ordered[::-1])):
         reason = "has a long tail, so it is compared on a log scale"
-        return Column(name, Kind.SKEWED, reason, (), *_log_scale(ordered), suspects=suspects)
+        return Column(name, Kind.SKEWED, reason, (), *_log_scale(ordered))
     reason = f"numbers from {ordered[0]:.4g} to {ordered[-1]:.4g}"
-    return Column(name, Kind.MEASUREMENT, reason, suspects=suspects)
+    return Column(name, Kind.MEASUREMENT, reason)
 
 
 def _role(
@@ -309,11 +322,20 @@ def _log_scale(ordered: np.ndarray) -> tuple[float, float]:
     return float(low - start), float(start / 2)
 
 
+def _looks(ordered: np.ndarray, n_gaps: int) -> str:
+    """See `Column.looks`."""
+    if len(rest := ordered[ordered > 0]) >= max(MIN_VALUES, len(ordered) / 2) and not ordered[0]:
+        lower, upper = _quantiles(rest, 0.25, 0.75)
+        if rest[0] > upper - lower > 0 and len(ordered) - len(rest) > 1:
+            return "zeros"
+    return censored_side(ordered, n_gaps)
+
+
 def _suspects(ordered: np.ndarray) -> tuple[float, ...]:
     """Return the ends of a column that look like codes, such as −999, and stand far off."""
     found = []
-    for end in (ordered[0], ordered[-1]):
-        if _CODE.fullmatch(f"{end:g}"):
+    for end in ordered[[0, -1]]:
+        if _CODE.fullmatch(f"{end:.7g}"):
             rest = ordered[ordered != end]
             gap = max(rest[0] - end, end - rest[-1])
             if len(rest) >= MIN_VALUES and (gap > np.ptp(rest) / 2 > 0 or end < 0 <= rest[0] - 2):

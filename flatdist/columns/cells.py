@@ -14,6 +14,7 @@ NUMERIC_SHARE = 0.8
 #: What may stand before a number, as in "<0.5", and after it, as in "39.1 mm" or "5 mg/dL".
 BOUND, UNIT = r"[<>≤≥]=?", r"[A-Za-zµμ°Ω%‰][A-Za-zµμ°Ω²³]*(?:/[A-Za-zµμ]+[23²³]?)*"
 
+_SIDES = {"<": -1, "≤": -1, ">": 1, "≥": 1}
 _QUANTITY = rf"^({BOUND})?\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*({UNIT})?$"
 
 
@@ -57,6 +58,14 @@ def as_numbers(cells: pd.Series) -> np.ndarray:
     if stray.any():
         raise stray_word(cells.name, cells.index[stray.argmax()], cells.iloc[stray.argmax()])
     return values
+
+
+def sides_of(cells: pd.Series) -> np.ndarray:
+    """Return −1 for a cell such as "<0.5", 1 for one such as ">100", and 0 for any other."""
+    if is_numeric(cells):
+        return np.zeros(len(cells))
+    codes, texts = as_text(cells)
+    return np.append(texts.str[:1].map(_SIDES).astype(float).fillna(0), 0)[codes]
 
 
 def unit_of(cells: pd.Series) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from flatdist.columns.audit import MAX_ORDINAL_LEVELS
-from flatdist.columns.schema import ASKED, Kind, Schema
+from flatdist.columns.schema import ASKED, BOUNDED, Kind, Schema
 from flatdist.geometry.jit import exact_kernel, kernel
 
 #: A column's range, without its outliers, becomes this many units. The range serves better than
@@ -54,6 +54,14 @@ class Encoding:
             own = (column.warp(own) - self.offset[j]) / self.scale[j]
             values[:, j] = own.clip(-MAX_VALUE, MAX_VALUE)
         return values if tame else values.clip(-MAX_VALUE, MAX_VALUE)
+
+    def limits(self, limits: np.ndarray, schema: Schema) -> np.ndarray:
+        """Turn `Schema.limits` into those of the numbers, (n, 2, d) float32."""
+        own = limits[:, :, self.columns]
+        for j in np.flatnonzero(schema.skewed[self.columns]):
+            own[:, :, j] = schema.features[self.columns[j]].warp(own[:, :, j])
+        own = np.sort((own - self.offset) / self.scale, axis=1)
+        return np.where(np.isinf(own), own, own.clip(-MAX_VALUE, MAX_VALUE)).astype("f4", "C")
 
     def codes(self, features: np.ndarray) -> np.ndarray:
         """Return the (n, q) places in `levels`, and L for a gap."""
@@ -116,6 +124,7 @@ def encode(features: np.ndarray, schema: Schema, common_units: bool = False) -> 
         column = schema.features[f]
         if (
             f not in levels
+            and column.reason not in BOUNDED
             and (column.kind == Kind.ORDINAL or column.reason != ASKED)
             and (own := _codes(features[:, f])).size
         ):

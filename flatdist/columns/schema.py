@@ -12,7 +12,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from flatdist.columns.cells import as_numbers, as_text, is_numeric
+from flatdist.columns.cells import as_numbers, as_text, is_numeric, sides_of
 
 
 class Kind(StrEnum):
@@ -30,6 +30,8 @@ class Kind(StrEnum):
 NUMERIC = (Kind.MEASUREMENT, Kind.SKEWED, Kind.ORDINAL)
 #: The reason for a kind that the user chose.
 ASKED = "as you asked"
+#: The reasons of columns with bounded gaps, which are numbers however few their values.
+BOUNDED = "numbers with bounded gaps", "numbers with bounded gaps, compared on a log scale"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ class Column:
     usual: float | str | None = None
     #: Values that look like codes for a missing value.
     suspects: tuple[float, ...] = ()
+    #: Those of them that are read as gaps.
+    blanks: tuple[float, ...] = ()
+    #: The least and the greatest value that a gap may hide, if the user has said so.
+    bounds: tuple[float, float] | None = None
+    #: "below" or "above" if its gaps look censored, "zeros" if its zeros look like gaps, or "".
+    looks: str = ""
 
     @property
     def used(self) -> bool:
@@ -65,13 +73,47 @@ class Column:
         return np.append(places, np.nan)[codes]
 
     def read(self, cells: pd.Series) -> np.ndarray:
-        """Return each cell as its number, or as the place of its level."""
+        """Return each cell as its number, or as the place of its level. "<0.5" is a gap."""
         if not self.levels:
-            return as_numbers(cells)
+            values = as_numbers(cells)
+            if self.blanks:
+                values = np.where(_are_among(values, self.blanks), np.nan, values)
+            return values if is_numeric(cells) else np.where(sides_of(cells), np.nan, values)
         places = self.places(cells)
         if self.kind == Kind.ORDINAL:
             places[places == len(self.levels)] = np.nan  # another word has no place in the order
         return places
+
+    def limits(self, cells: pd.Series) -> np.ndarray:
+        """Return (n, 2): what each gap, or cell such as "<0.5", lies within. Others have ∓∞."""
+        limits = np.tile([-np.inf, np.inf], (len(cells), 1))
+        if self.bounds is not None:
+            limits[gaps_of(cells)] = self.bounds
+        if not self.levels and (sides := sides_of(cells)).any():
+            values = as_numbers(cells)
+            limits[sides > 0, 0], limits[sides < 0, 1] = values[sides > 0], values[sides < 0]
+        return limits
+
+    def advice(self) -> list[str]:
+        """Say what may be wrong about the column's gaps, and which option sets it right."""
+        name = self.name
+        notes = [
+            f"{code:g} in {name!r} looks like a code for missing, and is not clustered. If it is "
+            f"one, name it with missing (--missing={code:g}), and if not, give the column a kind."
+            for code in self.blanks
+        ]
+        if self.looks == "zeros":
+            notes.append(
+                f"The zeros in {name!r} lie far below its other values. If they stand for "
+                f"missing, say so with missing={{{name!r}: [0]}} (--missing COLUMN=0)."
+            )
+        elif self.looks and self.bounds is None:
+            notes.append(
+                f"The values of {name!r} end abruptly, as if its gaps lay {self.looks} a limit of "
+                f"detection. If so, give bounds={{{name!r}: {self.looks!r}}} "
+                f"(--bounds COLUMN={self.looks})."
+            )
+        return notes
 
     def spell(self, numbers: np.ndarray) -> np.ndarray:
         """Invert `read`."""
@@ -108,13 +150,8 @@ class Schema:
     @classmethod
     def from_json(cls, entries: list[dict[str, Any]]) -> Schema:
         """Read the `dataclasses.asdict` of each column."""
-        parse = {"kind": Kind, "levels": tuple, "suspects": tuple}
-        return cls(
-            tuple(
-                Column(**entry | {key: kind(entry[key]) for key, kind in parse.items()})
-                for entry in entries
-            )
-        )
+        lists = ({k: tuple(v) if isinstance(v, list) else v for k, v in e.items()} for e in entries)
+        return cls(tuple(Column(**entry | {"kind": Kind(entry["kind"])}) for entry in lists))
 
     @property
     def names(self) -> list[str]:
@@ -148,7 +185,9 @@ class Schema:
             block = block.iloc[:, places] if frame else block[:, places]
         types = list(block.dtypes) if frame else [block.dtype] * len(places)
         plain = [
-            isinstance(own, np.dtype) and own.kind in "fiub" and not column.levels
+            isinstance(own, np.dtype)
+            and own.kind in "fiub"
+            and not (column.levels or column.blanks)
             for own, column in zip(types, self.features, strict=True)
         ]
         if all(plain):
@@ -157,6 +196,33 @@ class Schema:
         for f, column in enumerate(self.features):
             features[:, f] = column.read(cells_of(block, f).rename(column.name))
         return features
+
+    def limits(self, block: Any, features: np.ndarray) -> np.ndarray | None:
+        """Return the (n, 2, F) `Column.limits` of a block that was `read`, or None for none."""
+        if block.ndim == 3:
+            return None
+        types, limits = getattr(block, "dtypes", None), None
+        if types is None and block.dtype.kind in "fiub" and not self._bounded:
+            return None
+        kinds = [own.kind for own in types] if types is not None else None
+        for f, (j, column) in enumerate(self.used):
+            typed = not column.levels and (kinds[j] if kinds else block.dtype.kind) not in "fiub"
+            if (column.bounds or typed) and np.isnan(features[:, f]).any():
+                own = column.limits(cells_of(block, j))
+                if np.isfinite(own).any():
+                    if limits is None:
+                        limits = np.tile([[-np.inf], [np.inf]], (len(block), 1, len(self.used)))
+                    limits[:, :, f] = own
+        return limits
+
+    @cached_property
+    def _bounded(self) -> bool:
+        return any(column.bounds for column in self.features)
+
+    def advice(self) -> list[str]:
+        """Return the first few columns' `Column.advice`."""
+        notes = [note for column in self.features for note in column.advice()]
+        return notes[:5] + [f"There are {len(notes) - 5} more such findings."] * (len(notes) > 5)
 
     def unwarped(self) -> Schema:
         """Keep every column in the data's own units."""
@@ -189,4 +255,9 @@ def cells_of(block: Any, j: int) -> pd.Series:
 
 def gaps_of(cells: pd.Series) -> np.ndarray:
     """Tell which cells are missing."""
-    return cells.isna().to_numpy() if is_numeric(cells) else as_text(cells)[0] < 0
+    return np.isnan(as_numbers(cells)) if is_numeric(cells) else as_text(cells)[0] < 0
+
+
+def _are_among(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
+    """Match to the precision of float32, in which a table may be stored."""
+    return np.isclose(values[:, None], codes, rtol=1e-7, atol=0).any(axis=1)

@@ -66,6 +66,9 @@ class FlatClustering(ClusterMixin, RowEstimator):
         Codes for a missing value: in every column, or by column, such as ``{"age": [999]}``.
     previous : FlatClustering, optional
         A fitted model. Clusters that match its clusters keep their numbers.
+    bounds : str, pair or dict, optional
+        What is known of the gaps in columns of numbers: "below" or "above" every observed value,
+        or within (low, high). One for all columns, or by column, such as ``{"lead": (None, 0.5)}``.
 
     Attributes
     ----------
@@ -110,6 +113,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         column_weights: dict[Any, float] | None = None,
         missing: Sequence[Hashable] | Mapping[Any, Sequence[Hashable]] | None = None,
         previous: FlatClustering | None = None,
+        bounds: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.radius = radius
@@ -122,6 +126,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         self.column_weights = column_weights
         self.missing = missing
         self.previous = previous
+        self.bounds = bounds
 
     def __sklearn_clone__(self) -> FlatClustering:
         """Keep `previous` fitted, which an ordinary clone would not."""
@@ -147,7 +152,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         self
         """
         choices = (self.n_clusters, self.radius, self.tau, self.min_cluster_size, self.stage)
-        settings = Settings(*choices, seed_of(self.random_state), self.column_weights)
+        settings = Settings(*choices, seed_of(self.random_state), self.column_weights, self.bounds)
         if not isinstance(self.previous, FlatClustering | None):
             raise FlatdistError(
                 "previous must be a fitted FlatClustering. FlatClustering.load reads one."
@@ -156,6 +161,8 @@ class FlatClustering(ClusterMixin, RowEstimator):
         self._keep(run)
         if note := run.model.schema.left_out():
             warnings.warn(f"{note} See columns_, and overrule it with kinds.", stacklevel=2)
+        for note in run.model.schema.advice():
+            warnings.warn(note, stacklevel=2)
         return self
 
     def _keep(self, run: Run) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,9 @@ class FlatImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
         Overrides the column audit, such as ``{"stage": "category", "notes": "ignored"}``.
     missing : list or dict, optional
         Codes for a missing value: in every column, or by column, such as ``{"age": [999]}``.
+    bounds : str, pair or dict, optional
+        What is known of the gaps in columns of numbers: "below" or "above" every observed value,
+        or within (low, high). One for all columns, or by column, such as ``{"lead": (None, 0.5)}``.
 
     Attributes
     ----------
@@ -59,10 +63,12 @@ class FlatImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
         random_state: int | np.random.RandomState | None = 0,
         kinds: dict[Any, str] | None = None,
         missing: Sequence[Hashable] | Mapping[Any, Sequence[Hashable]] | None = None,
+        bounds: Any = None,
     ) -> None:
         self.random_state = random_state
         self.kinds = kinds
         self.missing = missing
+        self.bounds = bounds
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -100,11 +106,14 @@ class FlatImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
             raise FlatdistError(
                 "Flats have no cells to fill. FlatClustering.mend gives their points."
             )
-        (data, table), settings = self._table(X), Settings(seed=seed_of(self.random_state))
+        settings = Settings(seed=seed_of(self.random_state), bounds=self.bounds)
+        data, table = self._table(X)
         weights = weights_for(table, sample_weight)
         model, mender = fit_to_table(table, n_columns(data), weights, settings, self._describe)
         self._adopt(model, settings, named=hasattr(data, "columns"))
-        self._mend = replace(Mend.of(mender), everywhere=True)
+        self._mend = replace(Mend.of(mender), everywhere=True, replacing=True)
+        for note in model.schema.advice():
+            warnings.warn(note, stacklevel=2)
         return self
 
     def transform(self, X: TableLike) -> TableLike:

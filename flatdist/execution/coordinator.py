@@ -78,13 +78,10 @@ def cluster(
         progress("survey", 0, 1)
         size = pool_size(row_shape, settings)
         sample, own_weights, checksums = rows.sample(size, checked=store is not None)
-        schema = describe(surveyed(sample))
-        schema = schema if settings.radius is None else schema.unwarped()
-        pool = Pool.of(sample, own_weights, table.n_rows, schema, settings)
-        chosen = {
-            name: own for name, own in asdict(settings).items() if own or name != "column_weights"
-        }
-        job = {**checksums, "settings": chosen, "columns": schema.signature}
+        pool = Pool.of(sample, own_weights, table.n_rows, describe(surveyed(sample)), settings)
+        later = ("column_weights", "bounds")  # than the first stores, whose jobs must still match
+        chosen = {name: own for name, own in asdict(settings).items() if own or name not in later}
+        job = {**checksums, "settings": chosen, "columns": pool.schema.signature}
 
         with holding(
             records,

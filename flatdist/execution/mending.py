@@ -42,7 +42,7 @@ def fit_to_table(
     describe: Callable[[Any], Schema],
 ) -> tuple[Model, Mender]:
     """Fit only in order to mend. A small table is not searched: the finer mixtures resolve it."""
-    if table.n_rows > TRIAL_ROWS or n_columns > MAX_COLUMNS:
+    if table.n_rows > TRIAL_ROWS or n_columns > MAX_COLUMNS or settings.bounds:
         run = cluster(table, (n_columns,), settings, describe=describe, weights=weights)
         return run.model, fit_mender(run.model, run.sample, run.weights, settings.seed)
     settings.check(table.n_rows)

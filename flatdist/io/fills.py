@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flatdist.columns.cells import is_numeric, unit_of
+from flatdist.columns.cells import is_numeric, sides_of, unit_of
+from flatdist.columns.schema import gaps_of
 from flatdist.execution.table import Table, constant, task
 from flatdist.io.source import Source
 from flatdist.io.text import DECIMAL, FLOATS
@@ -53,7 +54,8 @@ def _fill(stored: pa.Table, typed: Any, mended: Any, schema: pa.Schema) -> pa.Ta
             cells = pa.array(before, pa.float64(), from_pandas=True)
         elif cells.type != field.type:
             cells = cells.cast(field.type)
-        if (filled := np.flatnonzero(pd.isna(before.array) & ~pd.isna(after.array))).size:
+        replaced = sides_of(before) != sides_of(after)
+        if (filled := np.flatnonzero(gaps_of(before) & ~gaps_of(after) | replaced)).size:
             values = pd.Series(after.array[filled], copy=False)
             if is_text(field.type):
                 values = _written(values, before, (field.metadata or {}).get(DECIMAL, b"").decode())

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.geometry.jit import kernel
+from flatdist.mixture.bounded import BoundedRows
 from flatdist.mixture.covariance import Moments, factorise, shrunk
 from flatdist.mixture.levels import count_levels, fit_levels
 from flatdist.mixture.mixture import Mixture
@@ -184,7 +185,7 @@ def _plain_moments(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, 
 
 def start_unsearched(sample: Sample, labels: np.ndarray, family: Family) -> Mixture:
     """`start` for rows that no midpoints have completed: gaps are 0, and a flat is its origin."""
-    values = sample.rows.values
+    values = sample.rows.rough.values
     points = values[:, 0] if sample.rows.spherical else np.nan_to_num(values)
     return start(sample, np.asarray(points, np.float32), labels, family)
 
@@ -193,9 +194,19 @@ def of_labels(sample: Sample, labels: np.ndarray, family: Family, steps: int) ->
     """Fit a component to the rows of each distinct label."""
     labels = in_order(labels)
     first = start_unsearched(sample, labels, Family.INDEPENDENT)
-    if family is Family.INDEPENDENT:
+    if family is Family.INDEPENDENT and sample.rows.rough is sample.rows:
         return first
     return fit(sample, first, family, steps, labels[None])[0]
+
+
+def without_limits(sample: Sample, labels: np.ndarray) -> Sample:
+    """Put into each bounded gap its mean, under a component for the row's label."""
+    rows = sample.rows
+    if not isinstance(rows, BoundedRows):
+        return sample
+    mixture = of_labels(sample[:ROWS], labels[:ROWS], sample.allowed(Family.FREE), STEPS)
+    means = rows.solved(mixture.near(rows).likeliest, mixture.factors).within[0]
+    return replace(sample, rows=Rows(means, rows.codes))
 
 
 def fit(

@@ -50,6 +50,16 @@ class Rows:
         """The number of directions that each flat fixes."""
         return _weigh_known(self.values, np.ones(self.n_columns, np.float32))
 
+    @property
+    def n_told(self) -> np.ndarray:
+        """The numbers of which anything is known."""
+        return self.n_known
+
+    @property
+    def rough(self) -> Rows:
+        """The rows with a first guess wherever something is known of a gap."""
+        return self
+
     def freedom(self, weights: np.ndarray) -> np.ndarray:
         """Return `n_known`, with each column counted by its weight."""
         return self.n_known if (weights == 1).all() else _weigh_known(self.values, weights)

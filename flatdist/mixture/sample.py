@@ -62,7 +62,7 @@ class Sample:
     @property
     def n_values(self) -> np.ndarray:
         """How many numbers and codes each row has."""
-        return self.rows.n_known + (self.rows.codes < len(self.levels.shares)).sum(axis=1)
+        return self.rows.n_told + (self.rows.codes < len(self.levels.shares)).sum(axis=1)
 
     def with_codes(self, kept: np.ndarray) -> Sample:
         """Keep only the coded columns that a (q,) mask marks."""
@@ -140,7 +140,7 @@ def without_copies(rows: Rows) -> np.ndarray:
 
 def content_keys(rows: Rows) -> np.ndarray:
     """Return a number for each row that follows from its contents alone."""
-    values = rows.values.reshape(len(rows), -1)
+    values = rows.rough.values.reshape(len(rows), -1)
     cells = np.hstack(
         [np.where(values == values, values, np.float32(np.pi)), rows.codes], dtype=float
     )

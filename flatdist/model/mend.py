@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flatdist.columns.blocks import take_rows
 from flatdist.columns.schema import Kind, Schema, cells_of, gaps_of
 from flatdist.errors import FlatdistError
 from flatdist.model.mending.containers import with_values
+from flatdist.model.mending.limits import within_limits
 from flatdist.model.mending.member import NEGLIGIBLE
-from flatdist.model.mending.mender import Mender
+from flatdist.model.mending.mender import Mender, generator
 from flatdist.model.model import CHUNK_CELLS, Model
 
 
@@ -24,6 +26,8 @@ class Mend:
     mender: Mender
     #: (columns,), whether to fill each
     wanted: np.ndarray
+    #: Whether to replace cells such as "<0.5" too.
+    replacing: bool = False
     #: Whether to fill even the gaps that do not apply.
     everywhere: bool = False
     #: Whether to return each cell's uncertainty too: 0 if it is observed, NaN if it is left.
@@ -49,7 +53,7 @@ class Mend:
                 f"Column {schema.names[j]!r} cannot be filled, as {reason}. To model it, fit again "
                 "with a kind for it (kinds, or --kind)."
             )
-        return cls(mender, wanted)
+        return cls(mender, wanted, replacing=True)
 
     def __call__(self, block: Any, model: Model) -> Any:
         if block.ndim == 3:
@@ -71,7 +75,7 @@ class Mend:
                 or (self.everywhere and column.kind == Kind.NEARLY_EMPTY)
             )
         }
-        mended = with_values(block, schema, filled, usual)
+        mended = with_values(block, schema, filled, usual, self.replacing)
         if errors is None:
             return mended
         errors[np.isnan(filled)] = np.nan
@@ -93,6 +97,12 @@ class Mend:
             chunk = filled[start : start + step]
             if np.isinf(chunk).any():
                 model.rows(block)  # which names the cell
+            limits = model.schema.limits(take_rows(block, slice(start, start + step)), chunk)
+            if limits is not None:
+                rng = self.draw and generator(chunk, *self.draw, start).spawn(1)[0]
+                chunk[:], spreads = within_limits(chunk, limits, model, mender.support, rng)
+                if errors is not None:
+                    errors[start : start + step] = spreads
             rows = np.flatnonzero(np.isnan(chunk).any(axis=1))
             if not len(own := chunk[rows]):
                 continue
@@ -102,7 +112,7 @@ class Mend:
             expected = mender.expected(own, self.return_std)
             chunk[rows] = settled = mender.settled(expected, own)
             if errors is not None:
-                errors[start + rows] = np.where(
+                errors[start + rows] += np.where(
                     own == own, 0, mender.uncertainty(expected, settled)
                 )
         return filled, errors
@@ -153,7 +163,9 @@ def _by_cell(block: Any, mended: Any, schema: Schema, errors: np.ndarray) -> Any
     for j, column in enumerate(schema.columns):
         if not column.used:
             errors[gaps_of(cells_of(mended, j)), j] = np.nan
-        elif not plain:  # an answer such as "don't know" is no gap, though it gives no number
+        elif (
+            not plain or column.blanks
+        ):  # an answer such as "don't know" is no gap, though it gives no number
             errors[~gaps_of(cells_of(block, j)), j] = 0
     if isinstance(block, pd.DataFrame):
         return pd.DataFrame(errors, block.index, block.columns)

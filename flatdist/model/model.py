@@ -16,6 +16,7 @@ from flatdist.errors import BadCell
 from flatdist.geometry.flats import generalised
 from flatdist.geometry.jit import kernel
 from flatdist.geometry.pairs import across
+from flatdist.mixture.bounded import BoundedRows
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.rows import Rows
 
@@ -32,13 +33,18 @@ COMPONENT_ROWS = 1024
 READ_CELLS = 2**23
 
 
-def encoded(features: np.ndarray, schema: Schema, encoding: Encoding) -> Rows | None:
+def encoded(
+    features: np.ndarray, schema: Schema, encoding: Encoding, limits: np.ndarray | None = None
+) -> Rows | None:
     """Turn features, or general flats, into a mixture's rows. Or return None for an infinity."""
     if features.ndim == 3:
         origins = across(features[:, :1] - encoding.offset, features[:, 1:]) / encoding.scale
         return Rows.of(np.concatenate([origins, features[:, 1:]], axis=1))
-    values = encoding.numbers(features, schema)
-    return None if values is None else Rows(values, encoding.codes(features))
+    if (values := encoding.numbers(features, schema)) is None:
+        return None
+    if limits is None:
+        return Rows(values, encoding.codes(features))
+    return BoundedRows(values, encoding.codes(features), encoding.limits(limits, schema))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +133,11 @@ class Model:
 
     def _encoded(self, features: np.ndarray, block: Any, start: int, first_row: int) -> Rows:
         flats = generalised(features) if self.general and not np.isinf(features).any() else features
-        if (rows := encoded(flats, self.schema, self.encoding)) is None:
+        limits = None
+        if features.ndim == 2 and not self.general:
+            some = take_rows(block, slice(start, start + len(features)))
+            limits = self.schema.limits(some, features)
+        if (rows := encoded(flats, self.schema, self.encoding, limits)) is None:
             row, feature = np.argwhere(np.isinf(features))[0]
             name = block.index[start + row] if hasattr(block, "iloc") else first_row + start + row
             raise BadCell(
@@ -159,7 +169,7 @@ class Model:
 
     def decide(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Return the labels of encoded rows, and their confidence."""
-        mixture, n_values = self.mixture, rows.n_known
+        mixture, n_values = self.mixture, rows.n_told
         posterior = mixture.near(rows, self.threshold, rough=True)
         components, confidence = posterior.likeliest, posterior.certainty
         if len(mixture) > len(self.label_map):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flatdist.columns.blocks import take_rows
+from flatdist.columns.bounds import with_bounds
 from flatdist.columns.encoding import Encoding, encode, least_variances
 from flatdist.columns.schema import Kind, Schema
 from flatdist.errors import FlatdistError
@@ -17,6 +18,7 @@ from flatdist.mixture import em
 from flatdist.mixture.levels import Levels
 from flatdist.mixture.mixture import Mixture
 from flatdist.mixture.outliers import outlier_threshold
+from flatdist.mixture.rows import Rows
 from flatdist.mixture.sample import Family, Sample, content_keys, without_copies
 from flatdist.model.model import OUTLIER, Model, encoded
 from flatdist.model.settings import Settings
@@ -71,6 +73,8 @@ class Pool:
         settings: Settings,
     ) -> Pool:
         """Choose an encoding from a random sample of the table, and encode that."""
+        schema = with_bounds(schema, block, settings.bounds)
+        schema = schema if settings.radius is None else schema.unwarped()
         features = _finite(schema.read(block))
         survey = surveyed(features[:, 0] if features.ndim == 3 else features)
         encoding = encode(
@@ -92,8 +96,8 @@ class Pool:
             levels,
             column_weights,
         )
-        pool = cls(sample, population, schema, encoding, settings)._holding(
-            features, weights, population
+        pool = cls(sample, population, schema, encoding, settings).refilled(
+            block, weights, population
         )
         if len(pool) < 2:
             raise FlatdistError(
@@ -101,20 +105,18 @@ class Pool:
             )
         return pool
 
+    def _rows(self, block: Any) -> Rows:
+        features = _finite(self.schema.read(block))
+        rows = encoded(features, self.schema, self.encoding, self.schema.limits(block, features))
+        assert rows is not None
+        return rows
+
     def refilled(self, block: Any, weights: np.ndarray | None, population: int) -> Pool:
         """Return a pool of other rows of the same table."""
-        return self._holding(_finite(self.schema.read(block)), weights, population)
-
-    def _encoded(self, features: np.ndarray, weights: np.ndarray | None, unit: float) -> Sample:
-        rows = encoded(features, self.schema, self.encoding)
-        assert rows is not None
-        weights = np.ones(len(rows)) if weights is None else weights / unit
-        return replace(self.sample, rows=rows, weights=weights.astype(np.float32))
-
-    def _holding(self, features: np.ndarray, weights: np.ndarray | None, population: int) -> Pool:
         unit = 1.0 if weights is None else weights.max(initial=0) or 1.0
-        sample = self._encoded(features, weights, unit)
-        rows, weights = sample.rows, sample.weights
+        rows = self._rows(block)
+        weights = (np.ones(len(rows)) if weights is None else weights / unit).astype(np.float32)
+        sample = replace(self.sample, rows=rows, weights=weights)
         useful = np.flatnonzero((sample.n_values > 0) & (weights > 0))
         seed = self.settings.seed
         if population <= len(rows):  # then neither the seed nor the order of the rows can matter
@@ -180,8 +182,7 @@ class Pool:
 
     def model_of_labels(self, block: Any, labels: np.ndarray, n_clusters: int) -> Model:
         """Give each cluster a component, from some labelled rows of the table."""
-        rows = encoded(_finite(self.schema.read(block)), self.schema, self.encoding)
-        assert rows is not None
+        rows = self._rows(block)
         # A cluster with none of these rows borrows the first one, so that it keeps its number.
         chosen = np.r_[np.flatnonzero(labels >= 0), np.zeros(n_clusters, int)]
         sample = replace(self.sample, rows=rows, weights=np.ones(len(rows), np.float32))[chosen]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from flatdist.columns.bounds import Bounds, checked
 from flatdist.columns.schema import Schema
 from flatdist.errors import FlatdistError
 from flatdist.pairs.partners import MAX_PARTNERS
@@ -42,6 +43,7 @@ class Settings:
     seed: int = 0
     #: By name, how many times a column counts.
     column_weights: dict[str, float] | None = None
+    bounds: Bounds | None = None
 
     def __post_init__(self) -> None:
         for name, check in (
@@ -60,6 +62,9 @@ class Settings:
             require_positive(f"The weight of column {name!r}", weight)
         weights = {str(name): float(own) for name, own in (self.column_weights or {}).items()}
         object.__setattr__(self, "column_weights", weights or None)
+        object.__setattr__(self, "bounds", checked(self.bounds))
+        if self.bounds and self.radius is not None:
+            raise FlatdistError("A radius pairs whole flats, and cannot use bounds. Drop one.")
         if self.stage not in STAGES:
             raise FlatdistError(f"stage must be 'dbscan' or 'deli', not {self.stage!r}.")
 

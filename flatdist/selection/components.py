@@ -53,7 +53,9 @@ def fitted(
         sample = sample.with_numbers(points, np.full(points.shape[1], MIN_VARIANCE, np.float32))
     fitting = _Fitting(sample, points, labels, separated)
     best = fitting.in_pieces(fitting.in_one_piece())
-    mixture = lifted(best.mixture, points, space.whole, space.counted) if wide else best.mixture
+    mixture = best.mixture
+    if wide:
+        mixture = lifted(mixture, points, em.without_limits(space.whole, labels), space.counted)
     convex = len(mixture) == mixture.n_clusters and not wide
     return Fit(mixture, best.family if convex else None, _ceiling(mixture, space.whole, strays))
 

@@ -23,7 +23,7 @@ from flatdist.storage.atomic import writing
 from flatdist.storage.migrations import model_from_format_1
 from flatdist.storage.mixtures import archive, require, unarchive
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 #: The model's name in a run's folder.
 FILE_NAME = "model.npz"
 #: What reading a file that is cut short, changed or of another kind may raise.

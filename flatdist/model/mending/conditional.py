@@ -11,6 +11,7 @@ import numpy as np
 from flatdist.geometry.jit import inner_kernel, kernel
 from flatdist.geometry.lanes import invert, packed, substitute
 from flatdist.geometry.simd import LANES, item, load, splat, store
+from flatdist.mixture.bounded import along, update
 from flatdist.mixture.solver import (
     BY_FACTORS,
     Factors,
@@ -134,33 +135,6 @@ def _among(mean: float, variance: float, points: np.ndarray, rng: np.random.Gene
 
 
 @kernel
-def _observe(
-    surprise: float, weights: np.ndarray, noise: float, score: np.ndarray, covariance: np.ndarray
-) -> None:
-    """Update the factors' mean and covariance by Kalman's rule, for a number that is now known."""
-    gain, variance = np.zeros(len(score)), noise
-    for a in range(len(score)):
-        for b in range(len(score)):
-            gain[a] += covariance[a, b] * weights[b]
-        variance += gain[a] * weights[a]
-    for a in range(len(score)):
-        score[a] += gain[a] * surprise / variance
-        for b in range(len(score)):
-            covariance[a, b] -= gain[a] * gain[b] / variance
-
-
-@kernel
-def _moments(weights: np.ndarray, score: np.ndarray, covariance: np.ndarray) -> tuple[float, float]:
-    """Return the mean and the variance of the factors' part of one number."""
-    mean = variance = 0.0
-    for a in range(len(score)):
-        mean += weights[a] * score[a]
-        for b in range(len(score)):
-            variance += weights[a] * covariance[a, b] * weights[b]
-    return mean, max(variance, 0.0)
-
-
-@kernel
 def draw_gaps(
     values: np.ndarray,
     chosen: np.ndarray,
@@ -190,7 +164,7 @@ def draw_gaps(
         invert(solver.system, rank)
         weights = np.ascontiguousarray(factors.loadings[c, :rank].T).astype(np.float64)
         white, covariance = np.ones(1 + rank + min(d, MAX_SLOPES)), np.empty((rank, rank))
-        score = np.empty(rank)
+        score, gain = np.empty(rank), np.empty(rank)
         for t in range(count):
             i = pairs.pairs[start + t, 1]
             row = out[i]
@@ -208,7 +182,7 @@ def draw_gaps(
                     continue
                 run = domain.order[place : place + domain.runs[place]]
                 for j in run:
-                    mean, variance = _moments(weights[j], score, covariance)
+                    mean, variance = along(weights[j], score, covariance, gain)
                     variance = (variance + noise[j]) * scales[i]
                     at = (c * d + j) * (len(white) + 1) % (len(deviates) - len(white))
                     shift = 0.0
@@ -218,8 +192,10 @@ def draw_gaps(
                     variances[j] = variance * np.exp(deviates[at] * np.sqrt(2 / counts[c, j]))
                 _draw_run(run, means, variances, domain, rng, row)
                 for j in run:
-                    surprise = row[j] - centre[j] - _moments(weights[j], score, covariance)[0]
-                    _observe(surprise, weights[j], noise[j], score, covariance)
+                    mean, variance = along(weights[j], score, covariance, gain)
+                    precision = 1 / (variance + noise[j])
+                    pull = (row[j] - centre[j] - mean) * precision
+                    update(score, covariance, gain, pull, precision)
     return out
 
 

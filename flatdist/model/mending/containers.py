@@ -8,19 +8,27 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from flatdist.columns.cells import as_text, is_numeric, unit_of
+from flatdist.columns.cells import as_text, is_numeric, sides_of, unit_of
 from flatdist.columns.schema import Schema, cells_of, gaps_of
 
 _TRUTHS = {"True": True, "False": False}
 
 
 def with_values(
-    block: Any, schema: Schema, filled: np.ndarray, usual: Mapping[int, float | str]
+    block: Any,
+    schema: Schema,
+    filled: np.ndarray,
+    usual: Mapping[int, float | str],
+    replacing: bool,
 ) -> Any:
-    """Return a copy with the (n, F) features, and other columns' `usual` values, in its gaps."""
+    """Return a copy with the (n, F) features, and other columns' `usual` values, in its gaps.
+
+    If `replacing`, a cell such as "<0.5" is a gap too.
+    """
     frame = isinstance(block, pd.DataFrame)
     numbers = set(block.dtypes if frame else [block.dtype]) == {filled.dtype}
-    if numbers and block.shape == filled.shape and not any(c.levels for c in schema.features):
+    numbers &= not any(c.levels or c.blanks for c in schema.features)
+    if numbers and block.shape == filled.shape:
         if not frame:
             return filled
         by_column = pd.DataFrame(np.asfortranarray(filled), block.index, block.columns, copy=False)
@@ -32,7 +40,8 @@ def with_values(
         fills.append((j, np.full(len(block), 0.0 if own else value), own))
     for j, values, levels in fills:
         cells = cells_of(block, j)
-        gaps = gaps_of(cells) & (values == values)
+        bounded = replacing and not levels and sides_of(cells) != 0
+        gaps = (gaps_of(cells) | bounded) & (values == values)
         if gaps.any() or not len(gaps):  # an empty block tells Dask the types
             if not levels and isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "f":
                 cells = np.where(gaps, values, cells).astype(cells.dtype, copy=False)

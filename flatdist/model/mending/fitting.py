@@ -14,6 +14,7 @@ import numpy as np
 from flatdist.columns.schema import Kind
 from flatdist.mixture.sample import Family
 from flatdist.model.mending import training
+from flatdist.model.mending.limits import within_limits
 from flatdist.model.mending.member import Expected, Member, level_spans
 from flatdist.model.mending.mender import Mender
 from flatdist.model.mending.scope import MIN_GROUP_ROWS, Scope
@@ -87,6 +88,9 @@ class Trial:
     def of(cls, model: Model, block: Any, weights: np.ndarray | None, seed: int) -> Trial:
         """Start from a random sample of a table's rows."""
         rng, everything = np.random.default_rng(seed), model.schema.read(block)
+        if (limits := model.schema.limits(block, everything)) is not None:
+            known = Support.of(everything, model, np.zeros(len(model.mixture), bool))
+            everything = within_limits(everything, limits, model, known, rng)[0]
         weights = np.ones(len(block)) if weights is None else weights
         order = rng.permutation(np.flatnonzero((weights > 0) & (everything == everything).any(1)))
         features, weights = everything[order], weights[order] / weights[order].mean()

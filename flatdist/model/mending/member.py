@@ -173,7 +173,7 @@ class Member:
         counts = np.outer(mixture.sizes / mixture.sizes.sum(), EFFECTIVE_SHARE * n_known)
         typical = counts.min(axis=1) + 1
         odds = (parameters.gamma(typical) / typical)[posterior.candidates]
-        slots = _choose((odds * posterior.responsibilities).T, rng)
+        slots = choose((odds * posterior.responsibilities).T, rng)
         chosen, scales = posterior.candidates[slots, own], self._scales(posterior)[slots, own]
         width = mixture.factors.loadings.shape[1] + MAX_SLOPES + 2
         deviates = parameters.standard_normal(min(width * (counts.size + 2), MAX_DEVIATES + width))
@@ -191,12 +191,12 @@ class Member:
             span = slice(span.start, span.stop - (self.schema.features[f].kind == Kind.CATEGORY))
             weights = np.exp(mixture.levels[:, span]) * (counts[:, f, None] + 2)
             weights = parameters.gamma(weights) + 1e-9 * weights
-            levels = encoding.levels[span][_choose(weights[chosen[gaps]], rng)]
+            levels = encoding.levels[span][choose(weights[chosen[gaps]], rng)]
             relative[gaps, f] = self.support.relative(levels, f)
         return relative
 
 
-def _choose(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def choose(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw a column for each row, in proportion to its weight."""
     totals = weights.cumsum(axis=1)
     return (totals < (1 - rng.random((len(totals), 1))) * totals[:, -1:]).sum(axis=1)

@@ -18,6 +18,11 @@ from flatdist.model.pool import POOL_ROWS
 GOLDEN = (5**0.5 - 1) / 2
 
 
+def generator(features: np.ndarray, seed: int, number: int, first_row: int) -> np.random.Generator:
+    """A block does not know its place in the table, so its contents tell it from the others."""
+    return np.random.default_rng([seed, number, first_row, zlib.crc32(features.tobytes())])
+
+
 @dataclass(frozen=True, eq=False)
 class Mender:
     #: The clusters' own mixture, then the finer ones.
@@ -109,8 +114,7 @@ class Mender:
         m = int(
             np.searchsorted(self.draw_weights.cumsum()[:-1], (start + number * GOLDEN) % 1, "right")
         )
-        # A block does not know its place in the table, so its contents tell it from the others.
-        rng = np.random.default_rng([seed, number, first_row, zlib.crc32(features.tobytes())])
+        rng = generator(features, seed, number, first_row)
 
         def by(m: int, features: np.ndarray) -> np.ndarray:
             parameters = np.random.default_rng([seed, number, 1])
