@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from flatdist.estimators.deli import DeLi
     from flatdist.estimators.flat_clustering import FlatClustering
     from flatdist.estimators.flat_imputer import FlatImputer
+    from flatdist.estimators.pooling import pool
     from flatdist.execution.collect import find_midpoints
     from flatdist.geometry.flats import Flats, midpoints
     from flatdist.geometry.lines import Lines
@@ -25,6 +26,7 @@ __all__ = [
     "Lines",
     "find_midpoints",
     "midpoints",
+    "pool",
 ]
 
 # Each name loads on first use: importing everything costs more than clustering a small table.
@@ -39,6 +41,7 @@ _HOMES = {
     "Lines": "geometry.lines",
     "find_midpoints": "execution.collect",
     "midpoints": "geometry.flats",
+    "pool": "estimators.pooling",
 }
 
 

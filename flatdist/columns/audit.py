@@ -338,6 +338,7 @@ def _suspects(ordered: np.ndarray) -> tuple[float, ...]:
         if _CODE.fullmatch(f"{end:.7g}"):
             rest = ordered[ordered != end]
             gap = max(rest[0] - end, end - rest[-1])
-            if len(rest) >= MIN_VALUES and (gap > np.ptp(rest) / 2 > 0 or end < 0 <= rest[0] - 2):
-                found.append(float(end))
+            if len(rest) >= MIN_VALUES and np.ptp(rest) > 0:
+                far = gap > max(np.ptp(rest) / 2, 1.5 * np.diff(rest).max())
+                found += [float(end)] * bool(far or end < 0 <= rest[0] - 2)
     return tuple(found)

@@ -15,8 +15,9 @@ Bounds = dict[str, str | list[float | None]]
 #: The key for every column of numbers that is not named.
 OTHERS = "*"
 SIDES = ("below", "above")
-#: The log scale is used if it leaves at most this share of the misfit to a normal distribution.
-LOG_MISFIT = 0.8
+#: Positive values are on a log scale if a normal's mean would lie under this many of its standard
+#: deviations above 0.
+POSITIVE = 1.5
 #: Gaps look censored if there are this many, and as many values, and if putting them all at one
 #: end leaves at most this share of the misfit.
 MIN_GAPS, CENSORED_MISFIT = 30, 0.15
@@ -115,24 +116,27 @@ def _interval(bound: str | list[float | None], values: np.ndarray) -> tuple[floa
     return (-np.inf, known.min() - half) if bound == "below" else (known.max() + half, np.inf)
 
 
+def _deviates(ordered: np.ndarray, n_below: int = 0, n_above: int = 0) -> np.ndarray:
+    """Return the normal quantiles of sorted values' places among all cells."""
+    return ndtri((n_below + 0.5 + np.arange(len(ordered))) / (n_below + len(ordered) + n_above))
+
+
 def _misfit(ordered: np.ndarray, n_below: int = 0, n_above: int = 0) -> float:
-    """Return 1 − R² of sorted values on the normal quantiles of their places among all cells."""
-    places = (n_below + 0.5 + np.arange(len(ordered))) / (n_below + len(ordered) + n_above)
-    return float(1 - np.corrcoef(ordered / abs(ordered).max(), ndtri(places))[0, 1] ** 2)
+    """Return 1 − R² of their normal probability plot."""
+    deviates = _deviates(ordered, n_below, n_above)
+    return float(1 - np.corrcoef(ordered / abs(ordered).max(), deviates)[0, 1] ** 2)
 
 
 def _rescaled(column: Column, known: np.ndarray, n_below: int, n_above: int) -> Column:
     """Choose the scale anew, since a normal column with its low end cut off looks skewed."""
     if column.reason == ASKED and column.kind != Kind.ORDINAL:
         return column
-    plain = replace(column, kind=Kind.MEASUREMENT, reason=BOUNDED[0], origin=0.0, knee=1.0)
-    if len(known) < 3 or known[0] == known[-1]:
-        return plain
-    logged = replace(column, reason=BOUNDED[1])
-    if known[0] > 0:
-        logged = replace(logged, kind=Kind.SKEWED, origin=0.0, knee=known[0] / 100)
-    misfits = [_misfit(own.warp(known), n_below, n_above) for own in (logged, plain)]
-    return logged if misfits[0] < LOG_MISFIT * misfits[1] else plain
+    if len(known) > 2 and 0 < known[0] < known[-1]:
+        spread, mean = np.polyfit(_deviates(known, n_below, n_above), known / known[-1], 1)
+        if mean < POSITIVE * spread:
+            knee = float(known[0] / 100)
+            return replace(column, kind=Kind.SKEWED, reason=BOUNDED[1], origin=0.0, knee=knee)
+    return replace(column, kind=Kind.MEASUREMENT, reason=BOUNDED[0], origin=0.0, knee=1.0)
 
 
 def censored_side(ordered: np.ndarray, n_gaps: int) -> str:

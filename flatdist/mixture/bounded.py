@@ -23,6 +23,9 @@ from flatdist.mixture.solver import Factors
 
 #: A limit this many standard deviations off is taken as a value, as its tail would underflow.
 FAR = 25.0
+#: A first guess lies this far beyond its limit, in standardised units. The conditional mean does
+#: worse in the search, since it comes from one component's guess at what it has never seen.
+BEYOND = 0.5
 
 
 class Solved(NamedTuple):
@@ -41,6 +44,9 @@ class BoundedRows(Rows):
     #: (n, 2, d) float32, the least and the greatest value of each gap, and ∓∞ in other cells
     limits: np.ndarray
 
+    # A t's weights would ignore the limits, and so widen a component further at every step.
+    least_dof = 1e6
+
     def __getitem__(self, rows: np.ndarray | slice) -> BoundedRows:
         return BoundedRows(self.values[rows], self.codes[rows], self.limits[rows])
 
@@ -54,9 +60,11 @@ class BoundedRows(Rows):
 
     @cached_property
     def rough(self) -> Rows:
-        """The rows with each bounded gap at the possible value nearest to its column's middle."""
-        nearest = np.float32(0).clip(self.limits[:, 0], self.limits[:, 1])
-        return Rows(np.where(self.bounded, nearest, self.values), self.codes)
+        """The rows with each bounded gap near its inner limit, unless it may be a usual value."""
+        low, high = self.limits[:, 0], self.limits[:, 1]
+        nearest = np.float32(0).clip(low, high)
+        guesses = (nearest + BEYOND * np.sign(nearest)).clip(low, high)
+        return Rows(np.where(nearest != 0, guesses, self.values), self.codes)
 
     def solved(
         self, components: np.ndarray, factors: Factors, weights: np.ndarray | None = None
@@ -87,7 +95,7 @@ class BoundedRows(Rows):
             means, variances = self.solved(own, factors).within
             weighed = (array[slot : slot + 1] for array in (candidates, shares, pulls))
             parts.append(kernels.moments(means, *weighed, factors, full))
-            np.add.at(spreads, own, shares[slot, :, None] * variances)
+            np.add.at(spreads, own, pulls[slot, :, None] * variances)
         sums, products = map(sum, zip(*parts, strict=True))
         sums[1] += spreads
         if full:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.geometry.jit import kernel
-from flatdist.mixture.bounded import BoundedRows
 from flatdist.mixture.covariance import Moments, factorise, shrunk
 from flatdist.mixture.levels import count_levels, fit_levels
 from flatdist.mixture.mixture import Mixture
@@ -46,7 +45,7 @@ def statistics(
     sample: Sample, mixture: Mixture, posterior: Posterior, family: Family
 ) -> Statistics:
     candidates, (shares, pulls), (sizes, pulled) = _weighed(
-        *posterior[:4], sample.weights, len(mixture), float(mixture.dof)
+        *posterior[:4], sample.weights, len(mixture), max(float(mixture.dof), sample.rows.least_dof)
     )
     full, counts = family is not Family.INDEPENDENT, np.zeros(mixture.levels.shape)
     sums, products = sample.rows.moments(candidates, shares, pulls, mixture.factors, full)
@@ -197,16 +196,6 @@ def of_labels(sample: Sample, labels: np.ndarray, family: Family, steps: int) ->
     if family is Family.INDEPENDENT and sample.rows.rough is sample.rows:
         return first
     return fit(sample, first, family, steps, labels[None])[0]
-
-
-def without_limits(sample: Sample, labels: np.ndarray) -> Sample:
-    """Put into each bounded gap its mean, under a component for the row's label."""
-    rows = sample.rows
-    if not isinstance(rows, BoundedRows):
-        return sample
-    mixture = of_labels(sample[:ROWS], labels[:ROWS], sample.allowed(Family.FREE), STEPS)
-    means = rows.solved(mixture.near(rows).likeliest, mixture.factors).within[0]
-    return replace(sample, rows=Rows(means, rows.codes))
 
 
 def fit(

@@ -4,13 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from flatdist.mixture import em
+from flatdist.mixture.bounded import BoundedRows
 from flatdist.mixture.covariance import MAX_RANK
 from flatdist.mixture.mixture import Mixture
-from flatdist.mixture.sample import Sample
+from flatdist.mixture.rows import Rows
+from flatdist.mixture.sample import Family, Sample
 from flatdist.mixture.solver import Factors
 
 #: A table with more numbers than this is searched in at most half as many components.
 MAX_COLUMNS = 64
+#: Times that its components are found again, from new guesses in its bounded gaps.
+LIFTS = 2
 
 
 def is_wide(sample: Sample) -> bool:
@@ -69,3 +74,20 @@ def lifted(mixture: Mixture, scores: np.ndarray, sample: Sample, counted: np.nda
     )
     whole = replace(mixture, factors=factors, column_weights=sample.column_weights)
     return whole.truncated(MAX_RANK)
+
+
+def guessed(sample: Sample) -> Sample:
+    """Put into each bounded gap of a wide table its mean under one component."""
+    if not isinstance(rows := sample.rows, BoundedRows):
+        return sample
+    some, alike = sample[: em.ROWS], np.zeros(len(sample), int)
+    mixture = em.of_labels(some, alike[: em.ROWS], Family.INDEPENDENT, em.STEPS)
+    for _ in range(LIFTS):
+        assert isinstance(some.rows, BoundedRows)
+        means = some.rows.solved(alike[: em.ROWS], mixture.factors).within[0]
+        scores = principal_scores(means)
+        reduced = some.with_numbers(scores, np.zeros(scores.shape[1], np.float32))
+        mixture = em.of_labels(reduced, alike[: em.ROWS], Family.INDEPENDENT, 1)
+        filled = replace(some, rows=Rows(means, some.rows.codes))
+        mixture = lifted(mixture, scores, filled, np.ones(rows.n_columns, bool))
+    return replace(sample, rows=Rows(rows.solved(alike, mixture.factors).within[0], rows.codes))

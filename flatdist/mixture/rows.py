@@ -26,6 +26,8 @@ class Rows:
 
     #: Whether components must have the same variance in every direction.
     spherical = False
+    #: EM weighs the rows as under a t with at least these degrees of freedom.
+    least_dof = 0.0
 
     @classmethod
     def of(cls, values: np.ndarray) -> Rows:

@@ -10,7 +10,7 @@ from flatdist.density.graph import membership
 from flatdist.geometry.kmeans import kmeans
 from flatdist.mixture import em
 from flatdist.mixture.mixture import Mixture
-from flatdist.mixture.reduction import is_wide, lifted
+from flatdist.mixture.reduction import guessed, is_wide, lifted
 from flatdist.mixture.sample import Family, Sample
 from flatdist.selection.space import Space
 
@@ -55,7 +55,7 @@ def fitted(
     best = fitting.in_pieces(fitting.in_one_piece())
     mixture = best.mixture
     if wide:
-        mixture = lifted(mixture, points, em.without_limits(space.whole, labels), space.counted)
+        mixture = lifted(mixture, points, guessed(space.whole), space.counted)
     convex = len(mixture) == mixture.n_clusters and not wide
     return Fit(mixture, best.family if convex else None, _ceiling(mixture, space.whole, strays))
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from flatdist.columns.encoding import MIN_VARIANCE, UNITS
 from flatdist.columns.relevance import relevance, without_copied_columns
-from flatdist.mixture import em
 from flatdist.mixture.reduction import MAX_COLUMNS, is_wide, principal_scores
 from flatdist.mixture.sample import Sample
 
@@ -49,8 +48,7 @@ class Space:
             still = np.zeros((len(whole), d), np.float32)
             everyone = np.arange(len(whole))
             return cls(everyone, whole, whole, whole.rows.values, still, np.ones(d, bool), False)
-        guessed = em.without_limits(whole, np.zeros(len(whole), int)).rows.values
-        values = without_copied_columns(guessed, SURVEYED)
+        values = without_copied_columns(whole.rows.rough.values, SURVEYED)
         codes = np.where(codes < len(whole.levels.shares), codes, np.nan)
         weights, blanks, related = relevance(values[:SURVEYED], codes)
         counted, coded = np.split(weights > 0, [d])
