@@ -18,6 +18,8 @@ SIDES = ("below", "above")
 #: Positive values are on a log scale if a normal's mean would lie under this many of its standard
 #: deviations above 0.
 POSITIVE = 1.5
+#: Other columns may have a logarithm that starts so many standard deviations below their values.
+DEPTHS = (2.0, 5.0)
 #: Gaps look censored if there are this many, and as many values, and if putting them all at one
 #: end leaves at most this share of the misfit.
 MIN_GAPS, CENSORED_MISFIT = 30, 0.15
@@ -131,12 +133,20 @@ def _rescaled(column: Column, known: np.ndarray, n_below: int, n_above: int) -> 
     """Choose the scale anew, since a normal column with its low end cut off looks skewed."""
     if column.reason == ASKED and column.kind != Kind.ORDINAL:
         return column
-    if len(known) > 2 and 0 < known[0] < known[-1]:
-        spread, mean = np.polyfit(_deviates(known, n_below, n_above), known / known[-1], 1)
-        if mean < POSITIVE * spread:
-            knee = float(known[0] / 100)
-            return replace(column, kind=Kind.SKEWED, reason=BOUNDED[1], origin=0.0, knee=knee)
-    return replace(column, kind=Kind.MEASUREMENT, reason=BOUNDED[0], origin=0.0, knee=1.0)
+    plain = replace(column, kind=Kind.MEASUREMENT, reason=BOUNDED[0], origin=0.0, knee=1.0)
+    if len(known) < 3 or not 0 < np.ptp(known) < np.inf:
+        return plain
+    spread, mean = np.polyfit(_deviates(known, n_below, n_above), known, 1)
+    origins = [0.0]
+    if known[0] <= 0 or mean > POSITIVE * spread:
+        origins = [known[0] - depth * spread for depth in DEPTHS]
+    scales = [
+        replace(plain, kind=Kind.SKEWED, reason=BOUNDED[1], origin=float(at), knee=float(knee))
+        for at in origins
+        for knee in [(known[0] - at) / 100]
+    ]
+    scales += [plain] * (origins != [0])
+    return min(scales, key=lambda own: _misfit(own.warp(known), n_below, n_above))
 
 
 def censored_side(ordered: np.ndarray, n_gaps: int) -> str:
