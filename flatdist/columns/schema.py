@@ -255,7 +255,7 @@ def cells_of(block: Any, j: int) -> pd.Series:
 
 def gaps_of(cells: pd.Series) -> np.ndarray:
     """Tell which cells are missing."""
-    return np.isnan(as_numbers(cells)) if is_numeric(cells) else as_text(cells)[0] < 0
+    return np.isnan(as_numbers(cells)) if is_numeric(cells) else cells.isna().to_numpy()
 
 
 def _are_among(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:

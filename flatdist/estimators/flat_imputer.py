@@ -20,6 +20,7 @@ from flatdist.estimators.inputs import n_columns
 from flatdist.execution.mending import fit_to_table
 from flatdist.execution.weights import weights_for
 from flatdist.geometry.flats import Flats
+from flatdist.model.align import Aligned
 from flatdist.model.mend import Mend
 from flatdist.model.settings import Settings, require_count
 
@@ -122,14 +123,28 @@ class FlatImputer(OneToOneFeatureMixin, TransformerMixin, RowEstimator):
         Parameters
         ----------
         X : table
-            A frame's columns match by name.
+            A frame's columns match by name. If it has just the fitted ones, they come back in the
+            fitted order.
 
         Returns
         -------
         table of the same kind as X, lazy if X is
         """
         self._fitted()
-        return self._by_cell(X, self._mend)
+        filled, fitted = self._by_cell(X, self._mend), getattr(self, "feature_names_in_", None)
+        if fitted is None or not hasattr(filled, "columns"):
+            return filled
+        # The next step of a Pipeline, and `set_output`, take the columns by their place.
+        with warnings.catch_warnings(action="ignore"):
+            places = Aligned.to(self._model, filled.columns, self._mend).places
+        if places and len(places) == len(filled.columns):
+            if min(places) < 0:
+                raise FlatdistError(
+                    f"X has another column in place of {fitted[places.index(-1)]!r}. Give it that "
+                    "name, or drop it."
+                )
+            return filled[[filled.columns[j] for j in places]]
+        return filled
 
     def draws(self, X: TableLike, m: int) -> list[TableLike]:
         """Draw completed tables, whose analyses are pooled by Rubin's rules.

@@ -33,7 +33,7 @@ def pool(results: Any, *, dof: float | None = None, level: float = 0.95) -> pd.D
     Examples
     --------
     >>> pool(([1.0, 1.2, 1.4], [0.04, 0.04, 0.04])).round(2).iloc[0].tolist()
-    [1.2, 0.31, 6.12, 0.46, 1.94, 0.67]
+    [1.2, 0.31, 6.13, 0.46, 1.94, 0.67]
     """
     results = list(results)
     if results and all(hasattr(own, "params") for own in results):

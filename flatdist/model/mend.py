@@ -103,7 +103,8 @@ class Mend:
                 chunk[:], spreads = within_limits(chunk, limits, model, mender.support, rng)
                 if errors is not None:
                     errors[start : start + step] = spreads
-            rows = np.flatnonzero(np.isnan(chunk).any(axis=1))
+            gaps = np.isnan(chunk)
+            rows = np.flatnonzero(gaps.any(axis=1) & (self.everywhere | ~gaps.all(axis=1)))
             if not len(own := chunk[rows]):
                 continue
             if self.draw is not None:

@@ -16,7 +16,7 @@ from flatdist.storage import mixtures
 from flatdist.storage.mixtures import require
 
 PREFIX = "mend."
-_OWN = ("weights", "draw_weights", "rare", "n_known", "inflation", "zero_radii")
+_OWN = ("weights", "draw_weights", "rare", "n_known", "inflation", "zero_radii", "relations")
 
 
 def _fields(value: Encoding | Support | Scope) -> dict[str, np.ndarray]:
@@ -46,7 +46,9 @@ def from_arrays(
 ) -> Mender:
     """Invert `to_arrays`, or raise ValueError."""
     arrays, schema = _under(PREFIX, arrays), model.schema
-    weights, draw_weights, rare, n_known, inflation, radii = (arrays[n].astype(float) for n in _OWN)
+    weights, draw_weights, rare, n_known, inflation, radii, relations = (
+        arrays[n].astype(float) for n in _OWN
+    )
     support, scope = _support(arrays, schema), _scope(arrays, schema)
     require(weights.ndim == 1 and weights.shape == draw_weights.shape)
     require(
@@ -56,6 +58,7 @@ def from_arrays(
     require(radii.shape == (len(weights), len(n_known)))
     for array in (weights, draw_weights, n_known, inflation, radii):
         require(np.isfinite(array).all() and (array >= 0).all())
+    require(relations.shape[1:] == (len(n_known) + 1,) and np.isfinite(relations).all())
     members = [Member(schema, model.encoding, model.mixture, support)]
     for m in range(1, len(weights)):
         own = _under(f"{m}.", arrays)
@@ -64,17 +67,22 @@ def from_arrays(
         require(mixture.factors.centres.shape[1] == len(encoding.columns))
         require(mixture.levels.shape[1] == len(encoding.levels) + 1)
         members.append(Member(own_schema, encoding, mixture, support, CUTOFF))
-    return Mender(tuple(members), weights, draw_weights, scope, rare > 0, n_known, inflation, radii)
+    rest = n_known, inflation, radii, relations
+    return Mender(tuple(members), weights, draw_weights, scope, rare > 0, *rest)
 
 
 def _support(arrays: Mapping[str, np.ndarray], schema: Schema) -> Support:
-    limits, points = (np.ascontiguousarray(arrays[name], float) for name in ("limits", "points"))
+    limits, points, holes = (
+        np.ascontiguousarray(arrays[name], float) for name in ("limits", "points", "holes")
+    )
     whole, starts, n = (
         arrays["whole"].astype(bool),
         arrays["starts"].astype(np.int64),
         len(schema.features),
     )
-    require(limits.shape == (2, n) and whole.shape == (n,) and starts.shape == (n + 1,))
+    require(
+        limits.shape == holes.shape == (2, n) and whole.shape == (n,) and starts.shape == (n + 1,)
+    )
     require(starts[0] == 0 and (np.diff(starts) >= 0).all() and points.shape == (starts[-1],))
     require(np.isfinite(limits).all() and (limits[0] <= limits[1]).all())
     owners = np.repeat(np.arange(n), np.diff(starts))
@@ -83,7 +91,8 @@ def _support(arrays: Mapping[str, np.ndarray], schema: Schema) -> Support:
     for f, column in enumerate(schema.features):
         if column.levels or column.kind == Kind.CATEGORY:
             require(whole[f] and limits[0, f] >= 0 and limits[1, f] <= len(column.levels) - 1)
-    return Support(limits, whole, starts, points)
+    require(((holes[0] >= holes[1]) | (limits[0] <= holes[0]) & (holes[1] <= limits[1])).all())
+    return Support(limits, whole, starts, points, holes)
 
 
 def _scope(arrays: Mapping[str, np.ndarray], schema: Schema) -> Scope:

@@ -1,5 +1,6 @@
-"""Read what releases with format 1 stored, as format 2."""
+"""Read what earlier releases stored, in today's formats."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,12 @@ def model_from_format_1(
         "column_weights": np.ones(len(columns) + 1),
         "scalars": np.array([6, min(len(packed), 32), np.inf]),
     }
+
+
+def mender_from_format_2(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Add what it did not look for, so that it gives the fills that it gave."""
+    n = len(arrays["mend.whole"])
+    return {**arrays, "mend.holes": np.zeros((2, n)), "mend.relations": np.empty((0, n + 1))}
 
 
 def _is_format_1(records: Records) -> bool:

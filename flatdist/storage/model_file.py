@@ -20,7 +20,7 @@ from flatdist.model.model import STRUCTURES, Model
 from flatdist.model.settings import Settings
 from flatdist.storage import menders, mixtures
 from flatdist.storage.atomic import writing
-from flatdist.storage.migrations import model_from_format_1
+from flatdist.storage.migrations import mender_from_format_2, model_from_format_1
 from flatdist.storage.mixtures import archive, require, unarchive
 
 FORMAT_VERSION = 3
@@ -184,6 +184,7 @@ def _saved(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Saved:
     if header["flatdist_model"] == 1:
         mender = Mender.without_rows(model)
     else:
+        arrays = mender_from_format_2(arrays) if header["flatdist_model"] == 2 else arrays
         mender = menders.from_arrays(arrays, model, read_encoding)
     return Saved(model, Settings(**header["settings"]), clusters, evidence, header["notes"], mender)
 

@@ -63,7 +63,8 @@ def scored(case: Case, without: str = "nothing", thorough: bool = False) -> dict
         stack.enter_context(dask.config.set(scheduler="sync"))
         for name, value in STAGES[without].items():
             stack.enter_context(patch(f"flatdist.{name}", value))
-        model = FlatClustering().fit(case.table)
+        bounds = "below" if case.group == "censored" else None
+        model = FlatClustering(bounds=bounds).fit(case.table)
         score = _score(case, model.labels_)
         row = {"group": case.group, "name": case.name, "set aside": case.set_aside, "ARI": score}
         row["right"] = float(score >= 0.9 and model.n_clusters_ == case.k)
@@ -71,7 +72,7 @@ def scored(case: Case, without: str = "nothing", thorough: bool = False) -> dict
             top = model.evidence()["score"].nlargest(3).index
             row["top three"] = max(_score(case, model.cut(int(k)).labels_) for k in top)
         if thorough and len(case.table) > 8192:
-            again = FlatClustering(random_state=1).fit_predict(case.table)
+            again = FlatClustering(random_state=1, bounds=bounds).fit_predict(case.table)
             row["two seeds"] = agreement(singled_out(model.labels_), again)
     return row
 

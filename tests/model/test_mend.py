@@ -189,7 +189,8 @@ def test_gaps_at_random_are_never_left():
     for share in (0.2, 0.5, 0.8):
         X = np.c_[rng.normal(size=(N, 6)), rng.integers(10, size=(N, 6))]
         X[rng.random(X.shape) < share] = np.nan
-        assert not np.isnan(FlatClustering().fit(X).mend(X)).any()
+        left = np.isnan(FlatClustering().fit(X).mend(X)).any(axis=1)
+        assert_array_equal(left, np.isnan(X).all(axis=1))
 
 
 def test_columns_choose_what_is_filled(people):

@@ -1,7 +1,7 @@
 """Put filled features into an array or a DataFrame, in each column's own type."""
 
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,9 @@ def with_values(
     fills = [(j, filled[:, f], column.levels) for f, (j, column) in enumerate(schema.used)]
     for j, value in usual.items():
         own = (value,) if isinstance(value, str) else ()
-        fills.append((j, np.full(len(block), 0.0 if own else value), own))
+        fills.append(
+            (j, np.where(np.isnan(filled).all(axis=1), np.nan, 0.0 if own else value), own)
+        )
     for j, values, levels in fills:
         cells = cells_of(block, j)
         bounded = replacing and not levels and sides_of(cells) != 0
@@ -70,7 +72,7 @@ def _numbers_like(cells: pd.Series, values: np.ndarray) -> np.ndarray:
         step = Decimal(1).scaleb(
             min(cell.as_tuple().exponent for cell in cells.dropna()[:100]) if cells.count() else -6
         )
-        return np.array([Decimal(float(value)).quantize(step) for value in values], object)
+        return np.array([Context(MAX_PREC).quantize(Decimal(str(v)), step) for v in values], object)
     if held == "boolean":
         return values > 0.5
     return np.rint(values).astype(np.int64) if held == "integer" else values

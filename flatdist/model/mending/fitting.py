@@ -17,6 +17,7 @@ from flatdist.model.mending import training
 from flatdist.model.mending.limits import within_limits
 from flatdist.model.mending.member import Expected, Member, level_spans
 from flatdist.model.mending.mender import Mender
+from flatdist.model.mending.relations import relations_of
 from flatdist.model.mending.scope import MIN_GROUP_ROWS, Scope
 from flatdist.model.mending.support import Support
 from flatdist.model.mending.training import Recipe
@@ -208,6 +209,7 @@ class Trial:
             draw_weights=stack.draw_weights[kept],
             inflation=stack.inflation,
             zero_radii=np.array(radii),
+            relations=relations_of(self.features, members[0].schema, self.plain.support),
         )
 
     def _zero_radii(self, member: Member) -> np.ndarray:

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from flatdist.model.mending.member import Expected, Member, level_spans
+from flatdist.model.mending.relations import obeying
 from flatdist.model.mending.scope import Scope
 from flatdist.model.mending.support import Support
 from flatdist.model.model import Model
@@ -39,6 +40,8 @@ class Mender:
     inflation: np.ndarray
     #: (M, F), a member's draw becomes 0 within this distance of it
     zero_radii: np.ndarray
+    #: See `relations_of`.
+    relations: np.ndarray
 
     @classmethod
     def plain(
@@ -49,7 +52,8 @@ class Mender:
             Member(model.schema, model.encoding, model.mixture, support),
             np.ones(len(n_known)),
         )
-        return cls((member,), np.ones(1), np.ones(1), scope, rare, n_known, ones, 0 * ones[None])
+        rest = ones, 0 * ones[None], np.empty((0, len(ones) + 1))
+        return cls((member,), np.ones(1), np.ones(1), scope, rare, n_known, *rest)
 
     @classmethod
     def without_rows(cls, model: Model) -> Mender:
@@ -95,7 +99,7 @@ class Mender:
         for f, span in self.spans.items():
             gaps = np.isnan(features[:, f])
             filled[gaps, f] = expected.chances[gaps, span].argmax(axis=1)
-        return filled
+        return obeying(filled, np.isnan(features), self.relations, self.support)
 
     def uncertainty(self, expected: Expected, filled: np.ndarray) -> np.ndarray:
         """Return the root of each fill's expected squared error, or a level's chance of error."""
@@ -119,7 +123,7 @@ class Mender:
         def by(m: int, features: np.ndarray) -> np.ndarray:
             parameters = np.random.default_rng([seed, number, 1])
             relative = self.members[m].drawn(features, self.n_known, parameters, rng)
-            filled = self.support.settle(relative, features)
+            filled = self.support.settle(relative, features, drawn=True)
             if self.zero_radii[m].any():
                 filled[np.isnan(features) & (abs(filled) <= self.zero_radii[m])] = 0
             return filled
@@ -127,4 +131,4 @@ class Mender:
         filled = by(m, features)
         if len(rows := self._in_rare_clusters(features, np.arange(len(self.members)) == m)):
             filled[rows] = by(0, features[rows])
-        return filled
+        return obeying(filled, np.isnan(features), self.relations, self.support)

@@ -24,6 +24,7 @@ CONSTANT_SHARE = 0.8
 _ADDRESS = re.compile(
     r"post(al)?[ _.-]?code|(^|[ _.-])zip([ _.-]?code)?$|phone[ _.-]?(no|num)", re.I
 )
+_MARK = re.compile(r"miss|imput|observed|flag|indicator|(^|[ _.-])(is_?)?(nan?|null)$", re.I)
 _REASONS = {
     Kind.IDENTIFIER: "it identifies rows",
     Kind.DATE: "it holds dates",
@@ -95,6 +96,12 @@ def _is_address(column: Column) -> bool:
     return column.used and column.reason != ASKED and bool(_ADDRESS.search(column.name))
 
 
+def _marks(column: Column, schema: Schema, f: int) -> bool:
+    """Tell a mark of feature f's gaps from a question that skips it, which only its name can."""
+    own = re.search(rf"(^|[\W_]){re.escape(schema.features[f].name)}([\W_]|$)", column.name)
+    return bool(own or _MARK.search(column.name))
+
+
 def _described(column: Column, low: float, high: float) -> str:
     value = column.spell(np.array([high if low == -np.inf else low]))[0]
     relation = "is" if low == high else "is at most" if low == -np.inf else "is at least"
@@ -126,13 +133,16 @@ def _rules(
         common = levels[counts >= MIN_GROUP_ROWS]
         for level in common[common != (len(column.levels) or np.nan)]:
             group = known[rows[values == level]]
-            lacking = np.flatnonzero(~group.any(axis=0) & (len(group) >= needed))
+            lacking = [*np.flatnonzero(~group.any(axis=0) & (len(group) >= needed))]
+            if len(levels) == 2:
+                marked = known[rows[values != level]].all(axis=0)
+                lacking = [f for f in lacking if not (marked[f] and _marks(column, schema, f))]
             found += [(len(group), f, by, level, level) for f in lacking]
         if found and len({rule[3] for rule in found}) == len(common):
             others = np.delete(features[rows], by, axis=1)
             if not any(_differ(others, values == level) for level in common):
                 return []  # every form lacks something, and chance chose each row's form
-        if column.kind == Kind.CATEGORY:
+        if column.kind == Kind.CATEGORY or len(levels) == 2:
             return found
     for sign in (1, -1):
         own = sign * values

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,10 @@ from flatdist.model.model import Model
 
 #: A column is filled with its own values if it has at most this many, and few are seen only once.
 MAX_POINTS, LONE_SHARE = 30, 0.05
+#: A hole has at most this share of the values, and at least the second share on either side.
+IN_HOLE, BESIDE_HOLE = 0.02, 0.05
+#: It spans this share of what all values but the outermost do, and is sought among so many.
+HOLE_WIDTH, HOLE_VALUES = 0.25, 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,8 @@ class Support:
     #: Feature f takes only `points[starts[f] : starts[f + 1]]`, ascending, if there are any.
     starts: np.ndarray
     points: np.ndarray
+    #: (2, F), the ends of a wide stretch between two modes that has next to no values, or 0 and 0
+    holes: np.ndarray
 
     @classmethod
     def of(cls, features: np.ndarray, model: Model, rare: np.ndarray) -> Support:
@@ -48,7 +54,8 @@ class Support:
                 low, high = (np.ceil(low), np.floor(high)) if whole[f] else (low, high)
                 limits[:, f], few = (min(low, values[0]), max(high, values[-1])), False
             points.append(values if few else values[:0])
-        return cls._of(limits, whole, points)
+        holes = [_hole(own[own == own] if not reach else own[:0]) for own in ordered]
+        return replace(cls._of(limits, whole, points), holes=np.array(holes).T.copy())
 
     @classmethod
     def without_rows(cls, model: Model) -> Support:
@@ -73,7 +80,8 @@ class Support:
     @classmethod
     def _of(cls, limits: np.ndarray, whole: list[bool], points: list[np.ndarray]) -> Support:
         starts = np.cumsum([0, *map(len, points)])
-        return cls(np.ascontiguousarray(limits), np.array(whole), starts, np.concatenate(points))
+        limits, joined = np.ascontiguousarray(limits), np.concatenate(points)
+        return cls(limits, np.array(whole), starts, joined, np.zeros(limits.shape))
 
     @cached_property
     def unit(self) -> np.ndarray:
@@ -91,11 +99,30 @@ class Support:
     def points_of(self, f: int) -> np.ndarray:
         return self.points[self.starts[f] : self.starts[f + 1]]
 
-    def settle(self, relative: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """Return the (n, F) features with each gap at the possible value nearest to `relative`."""
+    def settle(self, relative: np.ndarray, features: np.ndarray, drawn: bool = False) -> np.ndarray:
+        """Return the (n, F) features with each gap at the possible value nearest to `relative`.
+
+        A value that was `drawn` in a hole is reflected into the nearer mode, lest all pile up.
+        """
         filled = np.array(features, order="C")
-        _settle(relative, self.limits, self.unit, self.whole, self.starts, self.points, filled)
+        values = self.whole, self.starts, self.points, self.holes, drawn
+        _settle(np.ascontiguousarray(relative), self.limits, self.unit, *values, filled)
         return filled
+
+
+def _hole(ordered: np.ndarray) -> np.ndarray:
+    """Return the ends of the widest stretch that few of the values lie in, if it is a hole."""
+    inside, beside = int(IN_HOLE * len(ordered)) + 1, int(BESIDE_HOLE * len(ordered))
+    if len(ordered) < HOLE_VALUES:
+        return np.zeros(2)
+    inner = ordered[beside:-beside] / 2
+    start = (inner[inside:] - inner[:-inside]).argmax()
+    if inner[start + inside] - inner[start] <= HOLE_WIDTH * np.ptp(ordered[inside:-inside] / 2):
+        return np.zeros(2)
+    # The run may end at the very edge of one mode, so the hole takes in both modes' tails.
+    return (
+        2 * inner[[max(start - inside // 2, 0), min(start + inside + inside // 2, len(inner) - 1)]]
+    )
 
 
 def _reach(model: Model, rare: np.ndarray) -> dict[int, np.ndarray]:
@@ -121,6 +148,8 @@ def _settle(
     whole: np.ndarray,
     starts: np.ndarray,
     points: np.ndarray,
+    holes: np.ndarray,
+    drawn: bool,
     filled: np.ndarray,
 ) -> None:
     for i in range(len(filled)):
@@ -129,6 +158,10 @@ def _settle(
                 continue
             half = relative[i, f] / 2 * unit[f]
             value = min(max(limits[0, f] + half + half, limits[0, f]), limits[1, f])
+            if holes[0, f] < value < holes[1, f]:
+                side = int(holes[1, f] - value < value - holes[0, f])
+                depth = drawn * abs(value - holes[side, f]) / (holes[1, f] - holes[0, f])
+                value = holes[side, f] + depth * (limits[side, f] - holes[side, f])
             nearest = np.rint(value) + 0.0 if whole[f] else value
             for place in range(starts[f], starts[f + 1]):
                 if place == starts[f] or abs(points[place] - value) < abs(nearest - value):
