@@ -39,7 +39,7 @@ def _one(name: Any, bound: Any) -> str | list[float | None]:
     if isinstance(bound, str) and bound.lower() in SIDES:
         return bound.lower()
     try:
-        low, high = () if isinstance(bound, str) else bound
+        low, high = [bound] if isinstance(bound, str) else list(bound)
         low, high = float(-np.inf if low is None else low), float(np.inf if high is None else high)
     except (TypeError, ValueError):
         low = high = np.nan

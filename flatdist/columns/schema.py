@@ -150,8 +150,11 @@ class Schema:
     @classmethod
     def from_json(cls, entries: list[dict[str, Any]]) -> Schema:
         """Read the `dataclasses.asdict` of each column."""
-        lists = ({k: tuple(v) if isinstance(v, list) else v for k, v in e.items()} for e in entries)
-        return cls(tuple(Column(**entry | {"kind": Kind(entry["kind"])}) for entry in lists))
+        columns = []
+        for entry in entries:
+            lists = {name: tuple(own) for name, own in entry.items() if isinstance(own, list)}
+            columns.append(Column(**entry | lists | {"kind": Kind(entry["kind"])}))
+        return cls(tuple(columns))
 
     @property
     def names(self) -> list[str]:
@@ -260,4 +263,4 @@ def gaps_of(cells: pd.Series) -> np.ndarray:
 
 def _are_among(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
     """Match to the precision of float32, in which a table may be stored."""
-    return np.isclose(values[:, None], codes, rtol=1e-7, atol=0).any(axis=1)
+    return np.asarray(np.isclose(values[:, None], codes, rtol=1e-7, atol=0).any(axis=1))

@@ -93,10 +93,10 @@ class BoundedRows(Rows):
         parts, spreads = [], np.zeros(factors.centres.shape, np.float32)
         for slot, own in enumerate(candidates):
             means, variances = self.solved(own, factors).within
-            weighed = (array[slot : slot + 1] for array in (candidates, shares, pulls))
-            parts.append(kernels.moments(means, *weighed, factors, full))
+            one = slice(slot, slot + 1)
+            parts.append(kernels.moments(means, own[None], shares[one], pulls[one], factors, full))
             np.add.at(spreads, own, pulls[slot, :, None] * variances)
-        sums, products = map(sum, zip(*parts, strict=True))
+        sums, products = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
         sums[1] += spreads
         if full:
             np.einsum("kii->ki", products)[:] += spreads
@@ -181,7 +181,8 @@ def _propagate(
                 pull = (values[i, j] - centre[j] - mean) * precision
                 update(score, covariance, gain, pull, precision)
         for sweep in range(2):
-            for j in gaps:
+            for gap in gaps:
+                j = int(gap)
                 now, spread = along(loadings[c, j], score, covariance, gain)
                 left = max(1 - precisions[j] * spread, 1e-9)  # without the limit's own term:
                 mean, variance = (now - shifts[j] * spread) / left, spread / left

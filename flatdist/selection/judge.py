@@ -140,17 +140,19 @@ def signs(
     measures: Sequence[Measures], scores: np.ndarray, agreement: np.ndarray, tests: Tests
 ) -> dict[str, float]:
     """Return the signs of groups, from each candidate's score and `agreement` with the best."""
-    best, counts = measures[scores.argmax()], np.array([len(own.sizes) for own in measures])
+    winner = int(scores.argmax())
+    best, counts = measures[winner], np.array([len(own.sizes) for own in measures])
     rivals = np.unique(tests.sources[counts >= len(best.sizes)])
-    honest = 1 - tests.patterns  # as fills can make borders between rows with different gaps
+    # Fills can make borders between rows with different gaps.
+    real = 1 - tests.patterns
     asymmetry = np.clip(tests.asymmetry, *ASYMMETRY) - ASYMMETRY[0]
     return {
         "constant": 1.0,
         "category": float(tests.related_category),
-        "valley": np.max([own.shares @ np.log1p(own.deviates) for own in measures] * honest),
-        "saddle": best.shares @ best.saddles * honest[scores.argmax()],
-        "two densities": tests.two_densities * honest[scores.argmax()],
-        "pattern": 1 - honest[scores.argmax()],
+        "valley": np.max([own.shares @ np.log1p(own.deviates) for own in measures] * real),
+        "saddle": best.shares @ best.saddles * real[winner],
+        "two densities": tests.two_densities * real[winner],
+        "pattern": tests.patterns[winner],
         "fit": best.fit,
         "roundness": np.clip(best.roundness, *ROUNDNESS),
         "agreement": scores.max(),

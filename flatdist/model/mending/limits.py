@@ -37,13 +37,13 @@ def within_limits(
     if rng is not None:
         chosen = posterior.candidates[choose(posterior.responsibilities.T, rng), range(len(rows))]
         drawn = _drawn(rows, chosen, factors, rng)
-        for j in np.flatnonzero(rows.bounded.any(axis=0)):
+        for j in np.flatnonzero(rows.bounded.any(axis=0)).tolist():
             means[:, j] = restored(drawn[:, j], j)
     shares = posterior.responsibilities * (posterior.responsibilities > NEGLIGIBLE)
     for own, share in zip(posterior.candidates, shares / shares.sum(axis=0), strict=True):
         if rng is None and (cells := rows.bounded & (share > 0)[:, None]).any():
             free = rows.solved(np.where(share > 0, own, -1), factors).free
-            for j in np.flatnonzero(cells.any(axis=0)):
+            for j in np.flatnonzero(cells.any(axis=0)).tolist():
                 i, levels = cells[:, j], (np.arange(QUANTILES)[:, None] + 0.5) / QUANTILES
                 values = restored(_quantiles(levels, *free[:, i, j], *rows.limits[i, :, j].T), j)
                 means[i, j] += share[i] * values.mean(axis=0)
