@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from flatdist.density.graph import Graph, Tree, membership
+from flatdist.density.graph import Graph, Tree
 from flatdist.density.union_find import find
 from flatdist.geometry.jit import kernel
 
@@ -68,8 +68,26 @@ def _merged(
 
 def contracted(links: csr_matrix, labels: np.ndarray) -> csr_matrix:
     """Return the (k, k) sums of the weights between and within labels."""
-    members = membership(labels)
-    return members @ links @ members.T
+    rows, columns, weights = _crossing(links.indptr, links.indices, links.data, labels)
+    return csr_matrix((weights, (rows, columns)))
+
+
+@kernel
+def _crossing(
+    starts: np.ndarray, others: np.ndarray, weights: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the two labels and the weight of each link between labels, after one sum for each."""
+    m = labels.max() + 1
+    ends, sums = np.empty((2, m + len(others)), np.int32), np.zeros(m + len(others), np.float32)
+    ends[0, :m] = ends[1, :m] = np.arange(m)
+    for i, label in enumerate(labels):
+        for e in range(starts[i], starts[i + 1]):
+            if labels[others[e]] == label:
+                sums[label] += weights[e]
+            else:
+                ends[0, m], ends[1, m], sums[m] = label, labels[others[e]], weights[e]
+                m += 1
+    return ends[0, :m], ends[1, :m], sums[:m]
 
 
 def settled(graph: Graph, labels: np.ndarray) -> np.ndarray:

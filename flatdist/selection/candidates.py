@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.density.communities import community_tree, settled
-from flatdist.density.graph import Graph, membership
+from flatdist.density.graph import Graph
 from flatdist.density.hierarchy import CORE_NEIGHBOURS, density_tree
 from flatdist.density.stages import between_segments
 from flatdist.geometry.kmeans import kmeans
@@ -28,7 +28,7 @@ STARTS = 3
 
 
 class Source(IntEnum):
-    DENSITY, COMMUNITIES, K_MEANS, MIXTURE = range(4)
+    DENSITY, COMMUNITIES, MIXTURE = range(3)
 
 
 class Candidates(NamedTuple):
@@ -85,13 +85,12 @@ def by_communities(graph: Graph, count: int | None = None) -> Candidates:
 
 def by_mixtures(graph: Graph, space: Space, count: int) -> Candidates:
     """Run k-means on the points, and from there EM on the known values, in each family."""
-    points, n = graph.points - space.jitter, max(em.ROWS, MIN_ROWS * STARTS * count)
-    labels = kmeans(points[:n], count, np.random.default_rng(0), STARTS)
-    members = membership(em.in_order(labels))
-    centres = members @ points[:n] / members.sum(axis=1).A
+    n = max(em.ROWS, MIN_ROWS * STARTS * count)
+    points = graph.points[:n] - space.jitter[:n]
+    labels = kmeans(points, count, np.random.default_rng(0), STARTS)
     starts = [(labels, family) for family in dict.fromkeys(map(space.sample.allowed, Family))]
     if count == 2:  # groups may differ in their spread alone
-        away = np.square(points[:n] - np.median(points[:n], axis=0)).sum(axis=1)
+        away = np.square(points - np.median(points, axis=0)).sum(axis=1)
         starts.append((away > np.median(away), Family.INDEPENDENT))
     found, costs, some = [], [], space.sample[:n]
     for start, family in starts:
@@ -100,7 +99,4 @@ def by_mixtures(graph: Graph, space: Space, count: int) -> Candidates:
         mixture, posterior = em.fit(some, first, family, em.STEPS, shortlist)
         costs.append(em.half_bic(mixture, posterior, some, family))
         found.append(replace(mixture, n_candidates=SHORTLIST).near(space.sample.rows).likeliest)
-    blocks = np.split(points, range(em.ROWS, len(points), em.ROWS))
-    nearest = [(own @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(1) for own in blocks]
-    by_centres = Candidates.of([np.concatenate(nearest)], Source.K_MEANS)
-    return Candidates.join(by_centres, Candidates.of(found, Source.MIXTURE, costs))
+    return Candidates.of(found, Source.MIXTURE, costs)

@@ -40,7 +40,6 @@ STAGES: dict[str, dict[str, object]] = {
     "background": {"execution.search.background": lambda graph, _: np.zeros(len(graph), bool)},
     "density-tree": _without(Source.DENSITY),
     "communities": _without(Source.COMMUNITIES),
-    "k-means": _without(Source.K_MEANS),
     "mixtures": _without(Source.MIXTURE),
     "no-groups": {"selection.judge.doubt": lambda signs: 0.0},
     "far-clusters": {"selection.judge.with_far_clusters": lambda scores, *_: scores},

@@ -36,6 +36,13 @@ def rate(holds, n_seeds=20):
     return np.mean([holds(np.random.default_rng(seed), seed) for seed in range(n_seeds)])
 
 
+def two_of_three(holds):
+    """Tell whether a slow `holds(rng, seed)` is true for at least two of three seeds."""
+    results = (holds(np.random.default_rng(seed), seed) for seed in range(3))
+    first = next(results)
+    return first if first == next(results) else next(results)
+
+
 def framed(values, rng, hidden=0.2):
     return pd.DataFrame(values).mask(rng.random(values.shape) < hidden)
 
@@ -74,7 +81,7 @@ def test_a_large_cloud_is_one_cluster_with_few_outliers(cloud):
         model = fitted(framed(CLOUDS[cloud](rng, 30_000), rng))
         return model.structure_ == "none" and np.mean(model.labels_ == -1) <= 0.01
 
-    assert rate(holds, 3) > 0.6
+    assert two_of_three(holds)
 
 
 @pytest.mark.parametrize("gaps", ["blocks", "by value", "halves"])
@@ -303,12 +310,12 @@ MANY = {
 
 @pytest.mark.parametrize("name", MANY)
 def test_many_clusters_of_any_kind_are_counted(name):
-    def holds(seed):
-        X, truth = MANY[name](np.random.default_rng(seed))
+    def holds(rng, _):
+        X, truth = MANY[name](rng)
         model, k = fitted(X), truth.max() + 1
         return agreement(truth, model.labels_) >= 0.97 and abs(model.n_clusters_ - k) <= 0.02 * k
 
-    assert np.mean([holds(seed) for seed in range(3)]) > 0.6
+    assert two_of_three(holds)
 
 
 def test_real_classes_of_a_large_table_are_not_cut_into_many_pieces():

@@ -91,14 +91,12 @@ def test_a_bent_cluster_gets_several_components_and_a_round_one_gets_one():
     assert np.mean(mixture.clusters[found] == truth) > 0.995
 
 
-def test_a_mixture_proposes_a_tight_cluster_in_a_wide_one_which_k_means_cannot():
-    def best_by_source(seed):
+def test_a_mixture_proposes_a_tight_cluster_in_a_wide_one_and_gives_it_the_best_bic():
+    def score(seed):
         rng, truth = np.random.default_rng(seed), np.arange(600) % 2
         points = rng.normal(size=(600, 6)) * (0.25 + 0.75 * truth[:, None])
         space = Space.of(sample_of(points))
         labels, _, costs = candidates.by_mixtures(graph_of(space.flats), space, 2)
-        scores = np.array([adjusted_rand_score(truth, own) for own in labels])
-        return scores[np.isinf(costs)].max(), scores[costs.argmin()]
+        return adjusted_rand_score(truth, labels[costs.argmin()])
 
-    by_k_means, by_mixtures = np.mean([best_by_source(seed) for seed in range(10)], axis=0)
-    assert by_k_means < 0.3 < 0.8 < by_mixtures
+    assert np.mean([score(seed) for seed in range(10)]) > 0.8
