@@ -8,6 +8,13 @@ _SCHEME = r"[a-zA-Z][a-zA-Z0-9+.-]{0,30}://"
 _URL = re.compile(rf"{_SCHEME}(?:(?!::{_SCHEME})\S)*(?<![.,:;'\")])")
 #: File systems quote user:password@host without its scheme.
 _LOGIN = re.compile(r"(?<![^\s'\"(=])[^\s'\"/:@]+:(?!:|//)[^\s@]+@(?:[^\s/]*@)?")
+#: The classes by which Python, botocore, aiohttp and Dask report a connection that is lost.
+_LOST = {
+    *("ConnectionError", "TimeoutError", "HTTPClientError", "IncompleteReadError"),
+    *("ClientConnectionError", "ClientPayloadError", "CommClosedError", "FutureCancelledError"),
+}
+#: The HTTP statuses of a server that is busy or starting.
+_BUSY = (408, 409, 429, 500, 502, 503, 504)
 
 
 class FlatdistError(ValueError):
@@ -16,6 +23,22 @@ class FlatdistError(ValueError):
 
 class BadCell(FlatdistError):
     """A cell that no run can get past, so that the run's store is of no further use."""
+
+
+class TryAgain(FlatdistError):
+    """A failure that may pass by itself, such as a store that is down or claimed."""
+
+
+def is_temporary(error: BaseException | None) -> bool:
+    """Tell whether an error, or any that caused it, is worth another try."""
+    if error is None:
+        return False
+    status = getattr(error, "status", None)
+    if isinstance(answer := getattr(error, "response", None), dict):  # botocore's
+        status = answer.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    lost = _LOST.intersection(kind.__name__ for kind in type(error).__mro__)
+    own = isinstance(error, TryAgain) or bool(lost) or status in _BUSY
+    return own or is_temporary(error.__cause__)
 
 
 def without_secrets(text: str) -> str:

@@ -1,6 +1,8 @@
 """The `flatdist` command. Each subcommand imports what it needs, so that --help is quick."""
 
 import gc
+import json
+import signal
 import sys
 import warnings
 from io import TextIOWrapper
@@ -10,7 +12,8 @@ import typer
 from typer import Argument, Option
 
 import flatdist
-from flatdist.cli.console import print_summary, progress_bar, say
+from flatdist.cli.console import print_summary, progress_bar, say, start_log
+from flatdist.cli.exits import BY_STATE, Exit
 from flatdist.cli.lines_command import lines
 from flatdist.cli.options import (
     Decimal,
@@ -19,6 +22,7 @@ from flatdist.cli.options import (
     Folder,
     Header,
     Ids,
+    Json,
     Missing,
     Names,
     NewFile,
@@ -29,7 +33,7 @@ from flatdist.cli.options import (
     TablePath,
     Workers,
 )
-from flatdist.errors import FlatdistError, without_secrets
+from flatdist.errors import FlatdistError, is_temporary, without_secrets
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -137,6 +141,11 @@ def predict(
     table: TablePath,
     out: NewFile,
     ids: Ids = None,
+    fail_on_drift: Annotated[
+        bool,
+        Option("--fail-on-drift", help="If the rows have drifted, write nothing and exit with 3."),
+    ] = False,
+    as_json: Json = False,
     missing: Missing = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -155,8 +164,16 @@ def predict(
     reading = Reading(missing or (), encoding, sheet, delimiter, decimal, header, skip)
     with using(scheduler, workers), progress_bar() as progress:
         progress("labels", 0, 0)
-        n_rows = predict_file(run, table, out, reading, ids or [])
-    say(f"Labelled {n_rows:,} rows in {without_secrets(out)}")
+        found = predict_file(run, table, out, reading, ids or [], fail_on_drift)
+    shown = without_secrets(out)
+    if as_json:
+        drift = {"found": bool(found.drift.findings), **found.drift._asdict()}
+        print(json.dumps({"output": shown, **found._asdict(), "drift": drift}))
+    elif found.written:
+        say(f"Labelled {found.n_rows:,} rows in {shown}")
+    if not found.written:
+        say(f"error: {found.drift.warning} Nothing was written.", error=True)
+        raise typer.Exit(Exit.DRIFT)
 
 
 @app.command()
@@ -217,11 +234,19 @@ def submit(file: Annotated[str, Argument(metavar="JOB.toml", help="The job file.
 @app.command()
 def status(
     run: Annotated[str, Argument(metavar="DIR", help="A run's folder or job file.")],
+    as_json: Json = False,
 ) -> None:
-    """Say how far a running, finished or dead job has come."""
-    from flatdist.cli.submit import describe_status
+    """Say how far a job has come. The exit status is 0 only if it has finished."""
+    from flatdist.cli.status import status_of
 
-    say(describe_status(run))
+    found = status_of(run)
+    if as_json:
+        print(json.dumps(found._asdict()))
+    elif found.state == "none":
+        say(f"error: {found.output} holds no run. Give the output folder of a job.", error=True)
+    else:
+        say(str(found))
+    raise typer.Exit(BY_STATE[found.state])
 
 
 def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -235,19 +260,25 @@ def run(arguments: list[str] | None = None) -> int:
         try:
             return app(arguments, prog_name="flatdist", standalone_mode=False) or 0
         except (KeyboardInterrupt, typer.Abort):
-            return 130
-        except FlatdistError as error:
-            code, message = 1, str(error)
+            return Exit.INTERRUPTED
         except Exception as error:
-            if hasattr(error, "format_message"):
-                code, message = 2, f"{error.format_message()} See flatdist --help."
+            code = Exit.TRY_AGAIN if is_temporary(error) else Exit.ERROR
+            if isinstance(error, FlatdistError):
+                message = str(error)
+            elif hasattr(error, "format_message"):
+                code, message = Exit.USAGE, f"{error.format_message()} See flatdist --help."
             elif sys.flags.dev_mode:
                 raise
             else:
-                code = 1
                 message = f"{type(error).__name__}: {error}. Set PYTHONDEVMODE=1 for the traceback."
     say(f"error: {without_secrets(message)}", error=True)
     return code
+
+
+def _terminate(*_: Any) -> None:
+    """Unwind as for Ctrl-C, which releases claims. A second signal must not cut that short."""
+    if not isinstance(sys.exception(), SystemExit):
+        sys.exit(Exit.TERMINATED)
 
 
 def main() -> None:
@@ -256,6 +287,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # any column name prints on any terminal
+    signal.signal(signal.SIGTERM, _terminate)
+    start_log()
     code = run()
     gc.freeze()
     sys.exit(code)

@@ -1,12 +1,16 @@
 """What the command line prints."""
 
+import logging
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 #: The most columns and clusters that are printed.
 MAX_COLUMNS, MAX_CLUSTERS = 200, 50
+#: Seconds between the lines of the log, within one stage.
+LOG_INTERVAL = 10.0
 
 
 def say(text: str, error: bool = False) -> None:
@@ -15,11 +19,36 @@ def say(text: str, error: bool = False) -> None:
     print(shown.rstrip(), file=sys.stderr if error else sys.stdout)
 
 
+def start_log() -> None:
+    """Send progress and waits to standard error, as plain lines with the time."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    (log := logging.getLogger("flatdist")).addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def _counted(stage: str, done: int, total: int) -> str:
+    return f"{stage} {done:,} of {total:,}" if total > 1 else stage
+
+
+def _logger() -> Callable[[str, int, int], None]:
+    latest, due = "", 0.0
+
+    def log(stage: str, done: int, total: int) -> None:
+        nonlocal latest, due
+        if stage != latest or time.monotonic() > due:
+            latest, due = stage, time.monotonic() + LOG_INTERVAL
+            logging.getLogger(__name__).info(_counted(stage, done, total))
+
+    return log
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Yield where to report (stage, done, total). Nothing is shown unless on a terminal."""
+    """Yield where to report (stage, done, total). Without a terminal, that is the log."""
     if not sys.stderr.isatty():
-        yield lambda stage, done, total: None
+        yield _logger()
         return
     from numba.core import event
     from rich.console import Console
@@ -41,7 +70,7 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
                 """Say nothing more."""
 
         def show(stage: str, done: int, total: int) -> None:
-            counted = f"{stage} {done:,} of {total:,}" if total > 1 else stage
+            counted = _counted(stage, done, total)
             bar.update(line, description=counted, completed=done, total=total or None)
 
         with event.install_listener("numba:compile", Announcer()):

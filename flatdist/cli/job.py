@@ -18,7 +18,7 @@ from flatdist.cli.roles import Roles
 from flatdist.columns.blocks import resolve
 from flatdist.columns.bounds import spelt
 from flatdist.columns.schema import Kind, Schema
-from flatdist.errors import FlatdistError, without_secrets
+from flatdist.errors import FlatdistError, is_temporary, without_secrets
 from flatdist.execution.coordinator import Previous, cluster
 from flatdist.execution.mending import fit_mender
 from flatdist.execution.table import Table, task
@@ -34,9 +34,10 @@ from flatdist.model.settings import Settings
 from flatdist.report.clusters import render_report
 from flatdist.report.summary import summarise
 from flatdist.storage import model_file
-from flatdist.storage.atomic import writing
+from flatdist.storage.atomic import leaving_no_empty_folders, writing
 from flatdist.storage.records import Records, open_store
-from flatdist.storage.run_store import job_in, owning
+from flatdist.storage.remote import patiently
+from flatdist.storage.run_store import Lease, job_in, owning
 
 STORE, SUMMARY, REPORT = "run.zarr", "summary.json", "report.html"
 _RESULTS = (SUMMARY, REPORT, model_file.FILE_NAME, "labels.csv", "labels.parquet", "labels.zarr")
@@ -102,25 +103,36 @@ def refuse_results(output: str, names: Sequence[str]) -> None:
 
 def run_job(job: Job, progress: Progress = quiet) -> dict[str, Any]:
     """Cluster, write every result, and return the summary. The same job again resumes."""
-    if not holds_run(job.output):
-        refuse_results(job.output, _RESULTS)
-    progress("reading", 0, 1)
+    folder = job.output.rstrip("/")
+    if not patiently(folder, holds_run, folder):
+        patiently(folder, refuse_results, job.output, _RESULTS)
     reading = replace(job.reading, text=dict.fromkeys(job.ids, ()))
-    with closing(open_source(job.input, reading, job.output)) as source:
-        summary = _run(job, source, progress)
-        remove_shelves(job.output)
+    with (
+        leaving_no_empty_folders(f"{folder}/{STORE}/owners"),
+        owning(store_of(folder), progress) as lease,
+    ):
+        lease("reading", 0, 1)
+        with closing(open_source(job.input, reading, job.output)) as source:
+            summary = _run(job, source, lease)
+            remove_shelves(job.output)
     return summary
 
 
 def _saved_results(output: str, names: list[str], numbering: int | None) -> model_file.Saved | None:
-    """Return the folder's model, or refuse it if it is another job's.
+    """Return the folder's model, or None if it has no whole one. Refuse another job's.
 
     The store knows the cells, but not the columns' names or whose numbers the clusters bear.
     """
     files, path = fsspec.url_to_fs(output)
     if not files.exists(f"{path}/{model_file.FILE_NAME}"):
         return None
-    saved = model_file.load_model(output)
+    try:
+        saved = model_file.load_model(output)
+    except FlatdistError as error:
+        if error.__cause__ is None or is_temporary(error):  # a newer format, or no answer
+            raise
+        warnings.warn(f"{model_file.FILE_NAME} is damaged, and is rebuilt.", stacklevel=1)
+        return None
     if saved.model.schema.names != names:
         what = "other data, whose columns had other names"
     elif saved.notes.get("previous") != numbering:
@@ -135,7 +147,7 @@ def _saved_results(output: str, names: list[str], numbering: int | None) -> mode
 
 def _previous(place: str, source: Source) -> Previous:
     """Load an earlier run's model, and match its columns to this table's."""
-    saved = model_file.load_model(place)
+    saved = patiently(place, model_file.load_model, place)
     return Previous(saved.model, aligned_to(saved, source, _labels))
 
 
@@ -156,12 +168,12 @@ def _labels(block: Any, model: Model) -> np.ndarray:
     return model.assign(block)[0].astype(np.int64)
 
 
-def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
+def _run(job: Job, source: Source, lease: Lease) -> dict[str, Any]:
     previous = None if job.previous is None else _previous(job.previous, source)
     numbering = previous and zlib.crc32(
         np.append(previous.model.mixture.sizes, previous.model.label_map).data
     )
-    earlier = _saved_results(job.output, source.names, numbering)
+    earlier = patiently(job.output, _saved_results, job.output, source.names, numbering)
     released = earlier.model if earlier and earlier.evidence is None else None  # in format 1
     roles, settings = Roles.of(job, source), job.settings
     weights, bounds = (
@@ -176,7 +188,7 @@ def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
         job.settings,
         records.store,
         roles.describe,
-        progress,
+        lease,
         roles.weights(),
         previous,
         released,
@@ -185,37 +197,39 @@ def _run(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
     for note in run.model.schema.advice():
         warnings.warn(note, stacklevel=1)
 
-    with owning(records) as lease:
-        lease("writing", 0, 1)
-        progress("writing", 0, 1)
-        outcomes, ids = roles.compare(run), roles.ids or identifiers(run.model.schema)
-        write_table(labelled(source, ids, run.predictions), f"{folder}/labels.{source.format}")
-        profiles = Profiles(run.model, run.tally)
-        clusters = profiles.table(run.evidence.stability)
-        notes = {"ids": ids, "missing": job.reading.missing, "named": source.format != "zarr"}
-        notes |= {"kinds": roles.kinds or None, "previous": numbering}
-        if released is None:  # which goes on giving the labels that it gave
-            mender = fit_mender(run.model, run.sample, run.weights, job.settings.seed)
-            saved = model_file.Saved(
-                run.model, job.settings, clusters, run.evidence.table, notes, mender
-            )
-            model_file.save_model(f"{folder}/{model_file.FILE_NAME}", saved)
-        summary = {
-            "flatdist": flatdist.__version__,
-            "input": without_secrets(job.input),
-            **summarise(profiles, clusters, run.evidence.table, outcomes, job.settings),
-            "weight": roles.weight,
-            "previous": previous and _changes(str(job.previous), previous.model, run.model),
-            "settings": asdict(job.settings),
-            "command": job.command,
-        }
-        page = render_report(summary, profiles, ids)
-        with writing(f"{folder}/{REPORT}") as file:
-            file.write(page.encode())
-        with writing(f"{folder}/{SUMMARY}") as file:  # last, so that it marks a finished run
-            file.write(json.dumps(summary, indent=1).encode())
-        lease("writing", 1, 1)
+    lease("writing", 0, 1)
+    outcomes, ids = roles.compare(run), roles.ids or identifiers(run.model.schema)
+    labels = labelled(source, ids, run.predictions)
+    patiently(folder, write_table, labels, f"{folder}/labels.{source.format}")
+    profiles = Profiles(run.model, run.tally)
+    clusters = profiles.table(run.evidence.stability)
+    notes = {"ids": ids, "missing": job.reading.missing, "named": source.format != "zarr"}
+    notes |= {"kinds": roles.kinds or None, "previous": numbering}
+    if released is None:  # which goes on giving the labels that it gave
+        mender = fit_mender(run.model, run.sample, run.weights, job.settings.seed)
+        saved = model_file.Saved(
+            run.model, job.settings, clusters, run.evidence.table, notes, mender
+        )
+        patiently(folder, model_file.save_model, f"{folder}/{model_file.FILE_NAME}", saved)
+    summary = {
+        "flatdist": flatdist.__version__,
+        "input": without_secrets(job.input),
+        **summarise(profiles, clusters, run.evidence.table, outcomes, job.settings),
+        "weight": roles.weight,
+        "previous": previous and _changes(str(job.previous), previous.model, run.model),
+        "settings": asdict(job.settings),
+        "command": job.command,
+    }
+    patiently(folder, _write, f"{folder}/{REPORT}", render_report(summary, profiles, ids))
+    # Last, so that it marks a finished run.
+    patiently(folder, _write, f"{folder}/{SUMMARY}", json.dumps(summary, indent=1))
+    lease("writing", 1, 1)
     return summary
+
+
+def _write(url: str, text: str) -> None:
+    with writing(url) as file:
+        file.write(text.encode())
 
 
 def _changes(place: str, before: Model, after: Model) -> dict[str, Any]:

@@ -24,4 +24,5 @@ Decimal = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: .
 Header = Annotated[bool | None, Option(help="Whether the first row names the columns.")]
 Skip = Annotated[int | None, Option(min=0, metavar="LINES", help="Lines above the table.")]
 Scheduler = Annotated[str, Option(help="threads, processes, or a Dask scheduler's address.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 Workers = Annotated[int | None, Option(min=1, help="Local threads or processes.  [default: all]")]

@@ -111,7 +111,7 @@ class Roles:
         if not self.outcomes:
             return []
         outcomes = Outcomes.of(_frame(run.sample, self._outcomes), run.model.classes)
-        table, weights = self.source.table, self.weights()
+        table, weights = self.source.table.unchanged(), self.weights()
         own = weights.blocks if weights else [None] * len(table.blocks)
         shared = constant(outcomes), self._outcomes
         blocks = zip(table.blocks, run.predictions.blocks, own, strict=True)

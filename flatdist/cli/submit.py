@@ -1,7 +1,6 @@
-"""Job files, and how far their jobs have come."""
+"""Job files."""
 
 import os
-import time
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,13 +17,12 @@ from pydantic import (
     ValidationInfo,
 )
 
-from flatdist.cli.job import STORE, Job, holds_run, store_of
+from flatdist.cli.job import Job
 from flatdist.errors import FlatdistError
 from flatdist.execution import clusters
 from flatdist.execution.clusters import Place
 from flatdist.io.source import Reading
 from flatdist.model.settings import Settings
-from flatdist.storage.run_store import status
 
 
 def _beside_the_file(place: str, info: ValidationInfo) -> str:
@@ -127,21 +125,3 @@ def connected(place: Place) -> Iterator[Any]:
             yield client
     except clusters.CannotStart as error:
         raise FlatdistError(f"{error} Check [cluster].") from error
-
-
-def describe_status(place: str) -> str:
-    """Say in a line how far the job in a folder, a store or a job file has come."""
-    output = read_job(place)[0].output if place.endswith(".toml") else place
-    output = output.rstrip("/").removesuffix(f"/{STORE}")
-    records = store_of(output)
-    if not holds_run(output) or (owner := status(records)) is None:
-        raise FlatdistError(f"{output} holds no run. Give the output folder of a job.")
-    names = records.names()
-    n_begun = sum(name.startswith(("search-", "round-")) for name in names)
-    n_rounds = max(0, n_begun - (not {"pass-1", "labels-1"} & set(names)))
-    counted = f", {owner.done:,} of {owner.total:,}" if owner.total > 1 else ""
-    advice = " Run the same command again to resume." * (owner.state in ("dead", "stopped"))
-    return (
-        f"{owner.state}: stage {owner.stage}{counted}; rounds finished: {n_rounds}; process "
-        f"{owner.pid} on {owner.host}, last seen {time.time() - owner.seen:,.0f} s ago.{advice}"
-    )

@@ -19,6 +19,7 @@ from flatdist.columns.blocks import join_rows
 from flatdist.columns.codes import MissingCodes
 from flatdist.columns.schema import Schema
 from flatdist.errors import FlatdistError
+from flatdist.estimators.dtypes import has_awkward_types, in_plain_types, in_types_of
 from flatdist.estimators.inputs import is_lazy, n_columns, rewrap, unwrap
 from flatdist.execution.coordinator import Previous, Run, cluster
 from flatdist.execution.scheduler import compute, computing, locally
@@ -52,6 +53,7 @@ class RowEstimator(BaseEstimator):
         data, codes = unwrap(X), MissingCodes.of(self.missing)
         codes.check([str(name) for name in getattr(data, "columns", range(n_columns(data)))])
         table = Table.of(data, balanced)
+        table = table.map("convert", in_plain_types) if has_awkward_types(data) else table
         return data, table.map("blank", codes.blank) if any(codes) else table
 
     def _cluster(
@@ -172,7 +174,14 @@ def mapped(data: Any, apply: Callable[[Any], Any], paired: bool = False) -> Any:
 
 
 def _blanked(codes: MissingCodes, apply: Aligned, block: Any) -> Any:
-    return apply(codes.blank(block))
+    if not has_awkward_types(block):
+        return apply(codes.blank(block))
+    found = apply(codes.blank(plain := in_plain_types(block)))
+    if not apply.cellwise:
+        return found
+    if isinstance(found, tuple):
+        return in_types_of(block, plain, found[0]), found[1]
+    return in_types_of(block, plain, found)
 
 
 def _coordinates(flats: np.ndarray) -> Schema:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from flatdist.errors import FlatdistError
-from flatdist.execution.collections import fill_values, require_fixed_order
+from flatdist.execution.collections import PACKING, decoder, is_packed, require_fixed_order
 from flatdist.execution.table import is_instance
 from flatdist.geometry.flats import Flats
 
@@ -28,15 +28,14 @@ def unwrap(X: Any, ordered: bool = True) -> Any:
     if issparse(X):
         raise FlatdistError("Sparse input is not supported: a zero is no gap. Pass X.toarray().")
     if is_instance(X, "xarray", "Dataset"):
-        X = X.assign({name: _masked(X[name]) for name in X})
+        X = X.assign({name: _decoded(X[name]) for name in X})
         X = X.to_dask_dataframe()[list(X)] if X.chunks else X.to_dataframe()[list(X)]
     elif is_instance(X, "xarray", "DataArray"):
-        X = _masked(X).data
-    elif is_instance(X, "zarr", "Array") and (codes := fill_values(X)):
+        X = _decoded(X).data
+    elif is_instance(X, "zarr", "Array") and (decode := decoder(X)):
         import dask.array as da
 
-        X = da.from_zarr(X)
-        X = da.where(da.isin(X, np.array(codes).astype(X.dtype)), np.nan, X)
+        X = da.from_zarr(X).map_blocks(decode)
     elif hasattr(X, "to_pandas"):
         X = X.to_pandas()
     elif np.ma.isMaskedArray(X):
@@ -69,9 +68,9 @@ def rewrap(X: Any, cells: Any, before: Any = None) -> Any:
     `before` is `unwrap(X)`, if the result is a mended copy of that.
     """
     if is_instance(X, "xarray", "DataArray"):
-        return X.copy(data=cells)
+        return _holding(X, cells)
     if is_instance(X, "xarray", "Dataset"):
-        return X.copy(data={n: np.reshape(cells[n].values, X[n].shape) for n in X})
+        return X.assign({n: _holding(X[n], np.reshape(cells[n].values, X[n].shape)) for n in X})
     if not is_instance(X, "polars", "DataFrame"):
         return cells
     import polars as pl
@@ -103,10 +102,19 @@ def _changed(column: Any, before: pd.Series, after: pd.Series) -> Any:
     return pl.concat([column.cast(kind), new.cast(kind)]).gather(places)
 
 
-def _masked(array: Any) -> Any:
-    """Blank the fill values of an xarray that was opened without decoding them."""
-    codes = fill_values(array)
-    return array.where(~array.isin(np.array(codes).astype(array.dtype))) if codes else array
+def _decoded(array: Any) -> Any:
+    """Blank the fill values of an xarray that was opened without decoding, and unpack the rest."""
+    if (decode := decoder(array)) is None:
+        return array
+    return _holding(array, array.data.map_blocks(decode) if array.chunks else decode(array.data))
+
+
+def _holding(array: Any, values: Any) -> Any:
+    """Copy an xarray with decoded values, which nobody must unpack a second time."""
+    stale = (*PACKING, "_FillValue", "missing_value") if is_packed(array) else ()
+    copy = array.copy(data=values)
+    copy.attrs = {key: own for key, own in array.attrs.items() if key not in stale}
+    return copy
 
 
 def n_columns(data: Any) -> int:

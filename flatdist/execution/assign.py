@@ -59,6 +59,7 @@ def assign(
     progress: Progress,
 ) -> Pass:
     """Label all rows, and keep a sample of each cluster and of up to `most` outliers."""
+    table, weights = table.unchanged(), weights and weights.unchanged()
     quotas = Quotas.of(model, most, weights is not None)
     shared = constant((replace(model, label_map=np.arange(len(model.label_map))), quotas))
     own = [None] * len(table.blocks) if weights is None else weights.blocks

@@ -24,12 +24,14 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
-from flatdist.errors import FlatdistError
+from flatdist.errors import FlatdistError, TryAgain
 
 #: Seconds to wait for a scheduler address to answer.
 CONNECT_TIMEOUT = 15
 #: Seconds that tasks wait on a cluster with no workers before the user is told.
 QUIET_WAIT = 5.0
+#: The most processes that Python allows in a pool on Windows.
+WINDOWS_WORKERS = 61
 
 _override = ContextVar[Callable[..., Any] | None]("scheduler", default=None)
 
@@ -96,7 +98,9 @@ def n_threads() -> int:
         return max(1, sum(cluster.nthreads().values()))
     if current() is dask.local.get_sync:
         return 1
-    return dask.config.get("num_workers", None) or CPU_COUNT
+    wanted = dask.config.get("num_workers", None) or CPU_COUNT
+    limited = sys.platform == "win32" and current() is dask.multiprocessing.get
+    return min(wanted, WINDOWS_WORKERS) if limited else wanted
 
 
 @contextmanager
@@ -212,7 +216,7 @@ def computing() -> Iterator[None]:
     with ExitStack() as stack:
         if current() is dask.multiprocessing.get and dask.config.get("pool", None) is None:
             pool = ProcessPoolExecutor(
-                dask.config.get("num_workers", None) or CPU_COUNT,
+                n_threads(),
                 mp_context=dask.multiprocessing.get_context(),
                 initializer=_start_worker,
             )
@@ -263,6 +267,6 @@ def connect(address: str, security: Any = None) -> Any:
             f"{address} is no Dask scheduler's address. Write it like tcp://127.0.0.1:8786."
         ) from error
     except OSError as error:
-        raise FlatdistError(
+        raise TryAgain(
             f"No Dask scheduler answers at {address}. Check the address and that it is running."
         ) from error

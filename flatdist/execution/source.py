@@ -26,7 +26,11 @@ class Source(NamedTuple):
     def sample(
         self, size: int, checked: bool = False
     ) -> tuple[Any, np.ndarray | None, dict[str, int | None]]:
-        """Return random rows, their weights, and checksums of all rows and all weights."""
+        """Return random rows, their weights, and checksums of all rows and all weights.
+
+        Rows that could change are always checked, so that later passes are held to this one.
+        """
+        checked = checked or self.table.volatile
         _, block, checksum = self.table.sample(size, self.seed, checked)
         _, weights, weighed = (
             self.weights.sample(size, self.seed, checked) if self.weights else (None,) * 3

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from operator import getitem
 from typing import Any
@@ -16,10 +16,11 @@ import pandas as pd
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
-from pandas.core.util.hashing import combine_hash_arrays
 
 from flatdist.columns.blocks import join_rows, take_rows
+from flatdist.errors import FlatdistError
 from flatdist.execution.scheduler import client, compute, locally, n_threads
+from flatdist.storage.remote import patiently
 
 #: Cells in a block cut from an array: large against a task's overhead, small against its memory.
 BLOCK_CELLS = 2**23
@@ -58,6 +59,10 @@ class Table:
     lazy: bool = True
     #: Whether each block's tasks read it from storage, and need no result that a worker holds.
     stored: bool = False
+    #: Whether a block may differ between two reads, and only its cells can tell.
+    volatile: bool = False
+    #: Each block's checksum, once `sample` has checked them. `unchanged` holds later reads to them.
+    checksums: list[int] = field(default_factory=list, init=False, compare=False)
 
     @classmethod
     def of(cls, data: Any, balanced: bool = False) -> Table:
@@ -68,9 +73,10 @@ class Table:
         """
         if is_instance(data, "dask.array", "Array"):
             whole_rows = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
-            return cls.of_blocks(whole_rows.to_delayed().ravel(), data.chunks[0])
+            table = cls.of_blocks(whole_rows.to_delayed().ravel(), data.chunks[0])
+            return replace(table, volatile=True)
         if is_instance(data, "dask.dataframe", "DataFrame"):
-            return cls.of_blocks(data.to_delayed())
+            return replace(cls.of_blocks(data.to_delayed()), volatile=True)
         n_rows = data.shape[0]
         step = max(1, min(BLOCK_ROWS, BLOCK_CELLS // max(1, int(np.prod(data.shape[1:])))))
         stored = is_instance(data, "zarr", "Array")
@@ -81,10 +87,11 @@ class Table:
             step = data.chunks[0] * max(1, step // data.chunks[0])
         spans = [slice(*ends) for ends in pairwise([*range(0, max(n_rows, 1), step), n_rows])]
         if stored:
-            blocks = [task("read", getitem, data, span) for span in spans]
+            blocks = [task("read", patiently, "the table", getitem, data, span) for span in spans]
         else:
             blocks = [constant(take_rows(data, span)) for span in spans]
-        return cls(tuple(blocks), tuple(span.stop - span.start for span in spans), stored, stored)
+        lengths = tuple(span.stop - span.start for span in spans)
+        return cls(tuple(blocks), lengths, lazy=stored, stored=stored, volatile=stored)
 
     @classmethod
     def whole(cls, items: Any) -> Table:
@@ -133,7 +140,7 @@ class Table:
         `checked`, the checksum is 0, and only blocks with a chosen row are read.
         """
         rows = self._choose(size, seed)
-        return rows, self._fetch(rows, checked)
+        return rows, task("join", _summed, self._fetch(rows, checked), self.starts)
 
     def draw_blocks(self, size: int, seed: int, step: int) -> list[Delayed]:
         """Return such rows in blocks of `step`."""
@@ -149,17 +156,28 @@ class Table:
         starts = self.starts
         shares = np.split(rows, np.searchsorted(rows, starts[1:-1]))
         parts = [
-            task("sample", _sample, block, own - start, int(start) if checked else None)
-            for block, start, own in zip(self.blocks, starts, shares, strict=False)
+            task("sample", _sample, block, n_rows, own - start, checked)
+            for block, n_rows, start, own in zip(
+                self.unchanged().blocks, self.lengths, starts, shares, strict=False
+            )
             if checked or own.size or not rows.size
         ]
         return reduce("join", _join_samples, self.batched("sample", _join_samples, parts, times))
 
     def sample(self, size: int, seed: int, checked: bool = False) -> tuple[np.ndarray, Any, int]:
         """Fetch what `draw` chooses: (the numbers, the rows, the checksum)."""
-        rows, drawn = self.draw(size, seed, checked)
-        block, checksum = compute([drawn])[0]
-        return rows, block, checksum
+        rows = self._choose(size, seed)
+        drawn = compute([self._fetch(rows, checked)])[0]
+        if checked:
+            self.checksums[:] = drawn[1]
+        return rows, *_summed(drawn, self.starts)
+
+    def unchanged(self) -> Table:
+        """Return blocks that refuse to be read if they differ from those that `sample` checked."""
+        if not (self.volatile and self.checksums):
+            return self
+        pairs = zip(self.blocks, self.checksums, strict=True)
+        return replace(self, blocks=tuple(task("verify", _verified, *pair) for pair in pairs))
 
     def placed(self) -> Table:
         """Send rows in this process's memory to a cluster's workers once, for many passes."""
@@ -181,13 +199,30 @@ class Table:
         return da.concatenate([da.from_delayed(b, (n, *row_shape), dtype) for b, n in pairs])
 
 
-def _sample(block: Any, rows: np.ndarray, first_row: int | None) -> tuple[Any, int]:
-    if first_row is None:
-        return take_rows(block, rows), 0
-    cells = block
+def _sample(block: Any, n_rows: int, rows: np.ndarray, checked: bool) -> tuple[Any, list[int]]:
+    if len(block) != n_rows:
+        raise _changed()
+    return take_rows(block, rows), [_checksum(block)] if checked else []
+
+
+def _verified(block: Any, checksum: int) -> Any:
+    if _checksum(block) != checksum:
+        raise _changed()
+    return block
+
+
+def _changed() -> FlatdistError:
+    return FlatdistError(
+        "The rows changed, or came in another order, between two reads, so labels could not be "
+        "matched to them. Wait until nothing writes to the table. Fix a Dask collection's rows "
+        "first, with frame = frame.persist(), or write them to Parquet and read that."
+    )
+
+
+def _checksum(block: Any) -> int:
     if not isinstance(block, np.ndarray) or block.dtype == object:
-        cells = _row_hashes(pd.DataFrame(block))
-    return take_rows(block, rows), zlib.crc32(cells.ravel().data) * (2 * first_row + 1) % 2**52
+        block = _row_hashes(pd.DataFrame(block))
+    return zlib.crc32(block.ravel().view(np.uint8).data)
 
 
 def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
@@ -195,7 +230,7 @@ def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
     n, d = frame.shape
     if d > n and set(frame.dtypes) == {np.dtype(float)}:  # the same, without a Series a column
         hashes = pd.util.hash_array(frame.to_numpy().ravel("F"), categorize=False)
-        return combine_hash_arrays(iter(hashes.reshape(d, n)), d)
+        return _combined(hashes.reshape(d, n))
     frame = frame.copy(deep=False)
     for j in np.flatnonzero(frame.dtypes == "object"):
         cells = frame.iloc[:, j]
@@ -205,9 +240,23 @@ def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
     return pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
 
 
-def _join_samples(*samples: tuple[Any, int]) -> tuple[Any, int]:
+def _combined(hashes: np.ndarray) -> np.ndarray:
+    """Fold (d, n) hashes into one for each row, to the values that pandas gives and stores hold."""
+    rows, factor = np.full(hashes.shape[1], 0x345678, np.uint64), 1_000_003
+    for n_left, column in zip(range(len(hashes), 0, -1), hashes, strict=True):
+        rows = (rows ^ column) * np.uint64(factor)
+        factor += 82_520 + 2 * n_left
+    return rows + np.uint64(97_531)
+
+
+def _join_samples(*samples: tuple[Any, list[int]]) -> tuple[Any, list[int]]:
     blocks, checksums = zip(*samples, strict=True)
-    return join_rows(*blocks), sum(checksums) % 2**52
+    return join_rows(*blocks), [checksum for some in checksums for checksum in some]
+
+
+def _summed(drawn: tuple[Any, list[int]], starts: np.ndarray) -> tuple[Any, int]:
+    placed = zip(drawn[1], starts.tolist(), strict=False)
+    return drawn[0], sum(checksum * (2 * start + 1) for checksum, start in placed) % 2**52
 
 
 def _in_turn(held: list[Delayed]) -> Any:

@@ -1,7 +1,7 @@
 """Give a job a store that it owns and that every worker can see."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
@@ -11,10 +11,8 @@ from flatdist.errors import BadCell, FlatdistError
 from flatdist.execution.scheduler import client, compute, first_worker, shares_memory
 from flatdist.execution.table import task
 from flatdist.storage.records import Records, Scratch, open_store
-from flatdist.storage.run_store import bind, check, owning, release
-
-#: Told (stage, done, total) as the work goes on.
-Progress = Callable[[str, int, int], None]
+from flatdist.storage.run_store import Lease, bind, check, owning, release
+from flatdist.storage.run_store import Progress as Progress
 
 
 def quiet(stage: str, done: int, total: int) -> None:
@@ -37,20 +35,19 @@ def open_records(store: Any) -> Records:
 
 @contextmanager
 def holding(records: Records, job: dict[str, Any] | None, watch: Progress) -> Iterator[Progress]:
-    """Own a lasting store for a `job`, and yield where to report progress. None needs no owner."""
+    """Own a lasting store for a `job`, and yield where to report progress. None needs no owner.
+
+    A caller that owns the store already gives its lease as `watch`.
+    """
     if job is None:
         yield watch
         return
     check(records, job)  # so that a store which is refused gains no claim
-
-    def report(stage: str, done: int, total: int) -> None:
-        lease(stage, done, total)
-        watch(stage, done, total)
-
-    with owning(records) as lease:
+    with nullcontext(watch) if isinstance(watch, Lease) else owning(records, watch) as lease:
         bind(records, job)
+        lease.accepted = True
         try:
-            yield report
+            yield lease
         except BadCell:
             release(records)  # or it would refuse the corrected table
             raise

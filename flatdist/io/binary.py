@@ -1,7 +1,8 @@
-"""Parquet and Zarr, which are read lazily."""
+"""Parquet, which is read lazily, and only as long as its files stay as they were."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,74 +10,125 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import zarr
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from flatdist.columns.blocks import distinct_names
 from flatdist.errors import FlatdistError
-from flatdist.execution.collections import fill_values
 from flatdist.execution.scheduler import shares_memory
 from flatdist.execution.table import BLOCK_CELLS, Table, persist, task
 from flatdist.io.shelf import room
 from flatdist.io.source import Form, Reading, Source, prepared
 from flatdist.io.types import as_frame, decoded, is_text
-from flatdist.storage.records import open_store
+from flatdist.storage.remote import patiently, require_version, version_of
 
 #: What pandas and Dask call an index with no name.
 _INDEX = re.compile(r"__null_dask_index__|__index_level_\d+__")
+#: For each type of view, a type that Arrow can unify with others.
+_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+class Member(NamedTuple):
+    """A file of a table."""
+
+    path: str
+    #: The columns that are not stored in it: one value for all rows, or a range.
+    keys: dict[str, Any]
+    #: The ascending numbers of its rows that do not count.
+    deleted: Any = ()
 
 
 class _Part(NamedTuple):
     """Some row groups of a file. It holds nothing that is opened when it is pickled."""
 
-    path: str
+    #: With the ranges and the deleted rows counted from the first of these groups.
+    member: Member
+    version: tuple[Any, ...]
     groups: list[int]
-    #: The values that the names of its folders give, as in "day=7/".
-    keys: dict[str, str | None]
+    n_rows: int
 
 
 def read_parquet(
     files: AbstractFileSystem, paths: list[str], base: str, reading: Reading
 ) -> Source:
-    """Open Parquet files from their footers. Folders below `base` may name a column's value."""
-    schemas, parts, lengths, n_bytes = {}, [], [], 0
-    for path in paths:
-        with _opened(files, path) as file:
-            schemas[path], footer = file.schema_arrow, file.metadata
-        keys, groups, n_rows = _keys(path, base), [], 0
-        for number in range(footer.num_row_groups):
-            groups.append(number)
-            n_rows += footer.row_group(number).num_rows
-            n_bytes += footer.row_group(number).total_byte_size
-            if (
-                n_rows * footer.num_columns >= BLOCK_CELLS / 2
-                or number == footer.num_row_groups - 1
-            ):
-                parts += [_Part(path, groups, keys)] * (n_rows > 0)
-                lengths += [n_rows] * (n_rows > 0)
-                groups, n_rows = [], 0
-    schema, header = _unified(schemas), schemas[paths[0]].names
-    for name in dict.fromkeys(name for part in parts for name in part.keys):
-        if name not in schema.names:
-            values = {part.keys.get(name) or "0" for part in parts}
-            counted = all(re.fullmatch(r"0|-?[1-9]\d{0,8}", value) for value in values)
-            schema = schema.append(pa.field(name, pa.int32() if counted else pa.string()))
-            header.append(name)
+    """Open Parquet files. Folders below `base` may name a column's value, as in "day=7/"."""
+    return read_members(files, [Member(path, _keys(path, base)) for path in paths], reading)
+
+
+def read_members(
+    files: AbstractFileSystem,
+    members: Sequence[Member],
+    reading: Reading,
+    schema: pa.Schema | None = None,
+) -> Source:
+    """Open files from their footers, which also give the `schema` unless it is known."""
+    schemas, parts, n_bytes, ranged = {}, [], 0, set[str]()
+    for member in members:
+        version = version_of(files, member.path)
+        with _opened(files, member.path) as file:
+            own, footer = file.schema_arrow, file.metadata
+        schemas[member.path], ranges = _with_named_range(own, footer.num_rows)
+        ranged.update(ranges)
+        parts += _parts(member._replace(keys=member.keys | ranges), version, footer)
+        n_bytes += sum(footer.row_group(g).total_byte_size for g in range(footer.num_row_groups))
+    header = None
+    if schema is None:
+        schema, first = _with_keys(_unified(schemas), parts), schemas[members[0].path].names
+        header = first + schema.names[len(first) :]
+    lengths = tuple(part.n_rows - len(part.member.deleted) for part in parts)
 
     def stored(names: list[str]) -> Table:
         wanted = pa.schema(map(schema.field, names), schema.metadata)
         if not parts:
             return Table.whole(wanted.empty_table())
-        blocks = (task("read", _read_part, files, part, wanted) for part in parts)
-        return Table(tuple(blocks), tuple(lengths), stored=True)
+        blocks = (task("read", patiently, p.member.path, _read, files, p, wanted) for p in parts)
+        return Table(tuple(blocks), lengths, stored=True)
 
     table = prepared(stored(schema.names).map("frame", as_frame), reading.codes(schema.names))
     texts = any(is_text(kind) for kind in schema.types)
     if shares_memory() and texts * n_bytes + 8 * table.n_rows * len(schema) < room():
         table = replace(table, blocks=tuple(persist(table.blocks)))
-    index = [name for name in schema.names if _INDEX.fullmatch(name)]
+    index = [name for name in schema.names if _INDEX.fullmatch(name) or name in ranged]
     return Source("parquet", schema, table, stored, Form(header), index)
+
+
+def _parts(member: Member, version: tuple[Any, ...], footer: Any) -> Iterator[_Part]:
+    """Gather a file's row groups into blocks."""
+    groups, start, stop, deleted = [], 0, 0, np.asarray(member.deleted, np.int64)
+    for number in range(footer.num_row_groups):
+        groups.append(number)
+        stop += footer.row_group(number).num_rows
+        full = (stop - start) * footer.num_columns >= BLOCK_CELLS / 2
+        if full or number == footer.num_row_groups - 1:
+            keys = {n: v[start:stop] if isinstance(v, range) else v for n, v in member.keys.items()}
+            gone = deleted[slice(*deleted.searchsorted([start, stop]))] - start
+            if stop - start > len(gone):
+                yield _Part(Member(member.path, keys, gone), version, groups, stop - start)
+            groups, start = [], stop
+
+
+def _with_named_range(schema: pa.Schema, n_rows: int) -> tuple[pa.Schema, dict[str, range]]:
+    """Make a column of a RangeIndex that has a name. pandas stores only its ends, as metadata."""
+    about = schema.pandas_metadata or {}
+    index = next(iter(about.get("index_columns", ())), None)
+    if not isinstance(index, dict) or index.get("name") is None:
+        return schema, {}
+    name, values = str(index["name"]), range(index["start"], index["stop"], index["step"])
+    if name in schema.names or len(values) != n_rows:  # or stale, in a file cut from another
+        return schema, {}
+    column = {"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "int64"}
+    about |= {"index_columns": [name], "columns": [*about["columns"], column | {"metadata": None}]}
+    metadata = schema.metadata | {b"pandas": json.dumps(about)}
+    return schema.append(pa.field(name, pa.int64())).with_metadata(metadata), {name: values}
+
+
+def _with_keys(schema: pa.Schema, parts: list[_Part]) -> pa.Schema:
+    for name in dict.fromkeys(name for part in parts for name in part.member.keys):
+        if name not in schema.names:
+            values = {part.member.keys.get(name) or "0" for part in parts}
+            counted = all(re.fullmatch(r"0|-?[1-9]\d{0,8}", value) for value in values)
+            schema = schema.append(pa.field(name, pa.int32() if counted else pa.string()))
+    return schema
 
 
 @contextmanager
@@ -84,7 +136,8 @@ def _opened(files: AbstractFileSystem, path: str) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile
 
     with pa.OSFile(path) if isinstance(files, LocalFileSystem) else files.open(path) as file:
-        yield ParquetFile(file)
+        # In nanoseconds, which is the default, years past 2262 would overflow without a word.
+        yield ParquetFile(file, coerce_int96_timestamp_unit="us")
 
 
 def _keys(path: str, base: str) -> dict[str, str | None]:
@@ -102,16 +155,18 @@ def _unified(schemas: dict[str, pa.Schema]) -> pa.Schema:
     """Return the types that hold the cells of every file."""
     (first_path, first), *others = schemas.items()
     fields, metadata = _renamed(first), first.metadata
+    originals = set(fields)
     for path, schema in others:
         if schema.equals(first):
             continue
         own, metadata = _renamed(schema), None  # which would tell pandas the first file's types
-        if own.keys() - fields.keys():
+        if own.keys() - originals and originals - own.keys():
             raise FlatdistError(
-                f"{path} has other columns than {first_path}. Give files of one table."
+                f"{path} has other columns than {first_path}: it lacks some, and adds some. Give "
+                "files of one table."
             )
-        for name, field in fields.items():
-            other = own.get(name, pa.field(name, pa.null()))
+        for name in fields | own:
+            field, other = (side.get(name, pa.field(name, pa.null())) for side in (fields, own))
             if (common := _common(field, other)) is None:
                 raise FlatdistError(
                     f"Column {name!r} is {other.type} in {path}, and {field.type} in the files "
@@ -123,6 +178,7 @@ def _unified(schemas: dict[str, pa.Schema]) -> pa.Schema:
 
 def _common(*fields: pa.Field) -> pa.Field | None:
     plain = [f.with_type(f.type.value_type) if _coded(f) else f for f in fields]
+    plain = [f.with_type(_VIEWS[f.type]) if _is_view(f) else f for f in plain]
     for pair in (fields, plain):
         try:
             return pa.unify_schemas([pa.schema([f]) for f in pair], promote_options="permissive")[0]
@@ -131,67 +187,50 @@ def _common(*fields: pa.Field) -> pa.Field | None:
     return None
 
 
+def _is_view(field: pa.Field) -> bool:
+    return pa.types.is_string_view(field.type) or pa.types.is_binary_view(field.type)
+
+
 def _coded(field: pa.Field) -> bool:
     return pa.types.is_dictionary(field.type)
 
 
-def _read_part(files: AbstractFileSystem, part: _Part, schema: pa.Schema) -> pa.Table:
+def _read(files: AbstractFileSystem, part: _Part, schema: pa.Schema) -> pa.Table:
+    path, keys, deleted = part.member
     try:
-        with _opened(files, part.path) as file:
+        with _opened(files, path) as file:
             header = file.schema_arrow.names
             # Arrow finds columns by name, and takes a dot for a step into a record.
             simple = (names := distinct_names(header)) == header and "." not in "".join(header)
             if simple:
                 names = sorted(set(names).intersection(schema.names))
             cells = file.read_row_groups(part.groups, names if simple else None, use_threads=False)
-            n_rows = sum(file.metadata.row_group(number).num_rows for number in part.groups)
     except (OSError, pa.ArrowException) as error:
-        raise FlatdistError(f"Cannot read {part.path}: {error}. Give whole files.") from None
+        raise FlatdistError(f"Cannot read {path}: {error}. Give whole files.") from error
+    finally:
+        require_version(files, path, part.version)  # which is then the cause of any other error
     found, columns = dict(zip(names, cells.columns, strict=True)), []
     for field in schema:
-        own = found.get(field.name)
-        if own is None:
-            value = part.keys.get(field.name)
-            own = pa.nulls(n_rows, field.type) if value is None else pa.repeat(value, n_rows)
+        if (own := found.get(field.name)) is None:
+            own = _unstored(keys.get(field.name), part.n_rows)
         try:
             columns.append(own if own.type == field.type else _widened(own, field.type))
         except pa.ArrowException as error:
             raise FlatdistError(
-                f"Column {field.name!r} of {part.path} does not fit {field.type}, which the other "
+                f"Column {field.name!r} of {path} does not fit {field.type}, which the other "
                 f"files need: {error}. Save them with one type for it."
             ) from None
-    return pa.table(columns, schema=schema)
+    block = pa.table(columns, schema=schema)
+    return block.take(np.delete(np.arange(part.n_rows), deleted)) if len(deleted) else block
+
+
+def _unstored(value: Any, n_rows: int) -> pa.Array:
+    if isinstance(value, range):
+        return pa.array(np.arange(value.start, value.stop, value.step, np.int64))
+    return pa.nulls(n_rows) if value is None else pa.repeat(value, n_rows)
 
 
 def _widened(cells: Any, kind: pa.DataType) -> Any:
     if pa.types.is_null(cells.type):
         return pa.nulls(len(cells), kind)
     return (cells if pa.types.is_dictionary(kind) else decoded(cells)).cast(kind)
-
-
-def read_zarr(url: str, reading: Reading) -> Source:
-    """Open a two-dimensional array, or a group that holds one. Columns are named 0, 1, …"""
-    node = zarr.open(open_store(url), mode="r")
-    arrays = [node] if isinstance(node, zarr.Array) else [a for _, a in node.arrays()]
-    arrays = [array for array in arrays if array.ndim == 2]
-    if len(arrays) != 1:
-        raise FlatdistError(
-            f"{url} holds {len(arrays)} two-dimensional arrays. Give the path of one of them."
-        )
-    array, gaps = arrays[0], fill_values(arrays[0])
-    table, names = Table.of(array), [str(j) for j in range(array.shape[1])]
-    schema = pa.schema(pa.field(name, pa.from_numpy_dtype(array.dtype)) for name in names)
-    codes = replace(reading, remembered=[*reading.remembered, *map(repr, gaps)]).codes(names)
-
-    def stored(wanted: list[str]) -> Table:
-        return table.map("columns", _columns, wanted)
-
-    attributes: dict[str, Any] = {"missing_value": gaps[0]} if gaps else {}
-    kept = ("scale_factor", "add_offset", "units", "long_name")
-    attributes |= {key: array.attrs[key] for key in kept if key in array.attrs}
-    return Source("zarr", schema, prepared(table, codes), stored, Form(matrix=attributes))
-
-
-def _columns(block: np.ndarray, names: list[str]) -> pa.Table:
-    columns = np.ascontiguousarray(block.T[list(map(int, names))], block.dtype.newbyteorder("="))
-    return pa.table(list(columns), names)

@@ -150,22 +150,31 @@ def _count(columns: list[pa.Array], codes: list[Sequence[str]]) -> np.ndarray:
 
 
 def decide(
-    counts: np.ndarray, names: list[str], delimiter: str, reading: Reading, codes: Codes
+    counts: np.ndarray,
+    names: list[str],
+    delimiter: str,
+    reading: Reading,
+    codes: Codes,
+    marks: Sequence[str] = (),
 ) -> list[Rule]:
-    """Turn the census of a whole table into a rule for each column."""
+    """Turn the census of a whole table into a rule for each column.
+
+    `marks` gives each column's decimal mark, if those are known.
+    """
     has = counts > 0
     known = dict(zip(resolve(reading.text, names), reading.text.values(), strict=True))
     numbers, words = counts[Count.NUMBERS], counts[Count.WORDS]
     numeric = (numbers >= NUMERIC_SHARE * (numbers + words)) & [n not in known for n in names]
     numeric &= ~has[Count.SERIALS] | has[Count.DOTS] | has[Count.COMMAS]
-    decimal = reading.decimal or _decimal_mark(has & numeric, names, delimiter)
+    if not marks:
+        decimal = reading.decimal or _decimal_mark(has & numeric, names, delimiter)
+        marks = ["." if sure and not reading.decimal else decimal for sure in has[Count.SURE_DOTS]]
     na_is_gap = (has[Count.NA] & has[Count.NUMBERS] & numeric).any() & ~has[Count.EMPTY]
     na_is_code = has[Count.CODES] & ~has[Count.NO_CODES] & ~na_is_gap
     rules = []
-    for j, name in enumerate(names):
+    for j, (name, mark) in enumerate(zip(names, marks, strict=True)):
         own = codes.get(name, ())
         if numeric[j]:
-            mark = "." if has[Count.SURE_DOTS, j] and not reading.decimal else decimal
             odd = [Count.WORDS, Count.WORDY, Count.SURE_COMMAS if mark == "." else Count.SURE_DOTS]
             rules.append(Rule(mark, not has[odd, j].any(), (), own))
         else:

@@ -1,18 +1,25 @@
 """Open a path, glob or URL by its format."""
 
+import os
 import re
 from pathlib import PurePosixPath
+from typing import Any
 from zipfile import ZipFile
 
 import fsspec
 from dask.utils import natural_sort_key
 from fsspec.core import OpenFile
-from fsspec.utils import infer_compression
+from fsspec.implementations.local import LocalFileSystem
 
-from flatdist.errors import FlatdistError
-from flatdist.io.binary import read_parquet, read_zarr
+from flatdist.errors import FlatdistError, is_temporary
+from flatdist.io.binary import read_parquet
+from flatdist.io.compression import codec_of
+from flatdist.io.lakes import is_delta, read_delta, refuse_lakes
+from flatdist.io.matrix import read_zarr
 from flatdist.io.source import Reading, Source
-from flatdist.io.text import Text, read_excel, read_text
+from flatdist.io.text import Text, read_text
+from flatdist.io.workbook import read_excel
+from flatdist.storage.remote import patiently, require_version, version_of
 
 FORMATS = {
     **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
@@ -20,6 +27,8 @@ FORMATS = {
     ".zarr": "zarr",
 }
 _HIDDEN = re.compile(r"(^|/)(\.|_[^/=.]*(/|$))|/$")
+#: Files that describe a table, such as _manifest.json, and lie among its parts.
+_NOTES = re.compile(r"(\.(json|ya?ml|md|crc)|(^|/)_[^/]*\.(txt|log|xml))$", re.IGNORECASE)
 
 
 def format_of(url: str) -> str:
@@ -33,7 +42,7 @@ def open_source(url: str, reading: Reading, scratch: str | None = None) -> Sourc
     Parsed text that memory cannot hold goes into the folder `scratch`, which workers must see.
     """
     try:
-        return _open(url, reading, scratch)
+        return patiently(url, _open, url, reading, scratch)
     except FlatdistError:
         raise
     except UnicodeError:
@@ -49,12 +58,15 @@ def open_source(url: str, reading: Reading, scratch: str | None = None) -> Sourc
 
 def _open(url: str, reading: Reading, scratch: str | None) -> Source:
     files, path = fsspec.url_to_fs(url)
-    if files.exists(path):
+    files.invalidate_cache()
+    if _exists(files, path):
         # A web server calls every page a folder.
         folder = "http" not in files.protocol and files.isdir(path)
+        if folder and is_delta(files, path):
+            return read_delta(files, path, reading)
         found, base = {path: folder}, path
     else:
-        found = {p: own["type"] == "directory" for p, own in files.glob(path, detail=True).items()}
+        found = {p: _is_folder(own) for p, own in files.glob(path, detail=True).items()}
         base = re.split(r"[*?[]", path)[0].rpartition("/")[0]
     if not found:
         raise FlatdistError(f"There is no file {url}. Check the path.")
@@ -71,7 +83,11 @@ def _open(url: str, reading: Reading, scratch: str | None) -> Source:
             return read_zarr(file.full_name, reading)
         return read_excel(file, reading, scratch)
     if any(found.values()):
-        paths = _visible([p for top in paths for p in files.find(top)], base)
+        paths = _files_in(files, paths, {})
+    if paths != [base] and "http" not in files.protocol:
+        refuse_lakes(files, base, paths)
+    if any(found.values()):
+        paths = _visible(paths, base)
         if not paths:
             raise FlatdistError(f"{url} holds no table. Check the path.")
         kind = "csv" if _is_delimited(paths[0]) else "parquet"
@@ -80,13 +96,50 @@ def _open(url: str, reading: Reading, scratch: str | None) -> Source:
         kind = format_of(paths[0])
     if kind == "parquet":
         return read_parquet(files, paths, base, reading)
-    return read_text([t for p in paths for t in _texts(files, p, reading)], reading, scratch)
+    versions = {path: version_of(files, path) for path in paths}
+    try:
+        return read_text([t for p in paths for t in _texts(files, p, reading)], reading, scratch)
+    finally:  # from now on, the parsed copy is read
+        for path, version in versions.items():
+            require_version(files, path, version)
+
+
+def _exists(files: fsspec.AbstractFileSystem, path: str) -> bool:
+    """fsspec's own `exists` says no if a web server is down."""
+    try:
+        return bool(files.info(path))
+    except (FileNotFoundError, NotADirectoryError) as error:
+        if is_temporary(error):
+            raise
+        return False
+
+
+def _is_folder(entry: dict[str, Any]) -> bool:
+    return entry["type"] == "directory" or bool(
+        entry.get("islink") and os.path.isdir(entry["name"])
+    )
+
+
+def _files_in(files: fsspec.AbstractFileSystem, tops: list[str], seen: dict[str, str]) -> list[str]:
+    """List the files below some folders. Local links are followed, but never to a place twice."""
+    paths = [path for top in tops for path in files.find(top)]
+    if not isinstance(files, LocalFileSystem):
+        return paths
+    for path in (path for path in paths if not path.rpartition("/")[2].startswith((".", "_"))):
+        if (first := seen.setdefault(os.path.realpath(path), path)) != path:
+            raise FlatdistError(
+                f"{path} is {first} again, through a link, so its rows would count twice. Remove "
+                "the link, or choose the files with a glob."
+            )
+    linked = [path for path in paths if os.path.isdir(path)]
+    inside = [f"{link}/{name}" for link in linked for name in os.listdir(link)]
+    return sorted(set(paths) - set(linked)) + (_files_in(files, inside, seen) if inside else [])
 
 
 def _visible(paths: list[str], base: str) -> list[str]:
     """Sort files, and leave out what writers put beside them, such as _SUCCESS and .crc files."""
     own = (path for path in paths if path != base and not _HIDDEN.search(path[len(base) :]))
-    return sorted(own, key=natural_sort_key)
+    return sorted((path for path in own if not _NOTES.search(path)), key=natural_sort_key)
 
 
 def _is_delimited(path: str) -> bool:
@@ -94,9 +147,8 @@ def _is_delimited(path: str) -> bool:
 
 
 def _texts(files: fsspec.AbstractFileSystem, path: str, reading: Reading) -> list[Text]:
-    compression = infer_compression(path.lower())
-    if compression != "zip":
-        return [Text(OpenFile(files, path, "rb", compression), reading.encoding)]
+    if codec_of(path) != "zip":
+        return [Text(OpenFile(files, path), reading.encoding)]
     with (file := OpenFile(files, path)) as stream, ZipFile(stream) as archive:
         members = _visible(archive.namelist(), "")
     tables = list(filter(_is_delimited, members)) or members

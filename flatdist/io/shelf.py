@@ -14,6 +14,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from flatdist.execution.memory import memory_limit
 from flatdist.execution.scheduler import shares_memory
+from flatdist.storage.remote import holds_objects, patiently
 
 #: The share of the memory that parsed blocks may take.
 MEMORY_SHARE = 0.1
@@ -51,17 +52,18 @@ class Shelf:
     def put(self, block: pa.Table, in_memory: bool) -> Piece:
         if in_memory:
             return Piece(block, block.column_names, len(block))
-        self.files.makedirs(self.path, exist_ok=True)
-        path, options = (
-            f"{self.path}/{uuid4().hex}.arrow",
-            pa.ipc.IpcWriteOptions(compression="lz4"),
-        )
+        if not holds_objects(self.files):
+            self.files.makedirs(self.path, exist_ok=True)
+        patiently(self.path, self._write, block, path := f"{self.path}/{uuid4().hex}.arrow")
+        return Piece(path, block.column_names, len(block))
+
+    def _write(self, block: pa.Table, path: str) -> None:
+        options = pa.ipc.IpcWriteOptions(compression="lz4")
         with (
             self.files.open(path, "wb") as file,
             pa.ipc.new_file(file, block.schema, options=options) as writer,
         ):
             writer.write_table(block)
-        return Piece(path, block.column_names, len(block))
 
     def get(self, piece: Piece, names: list[str]) -> pa.Table:
         places = {name: j for j, name in enumerate(piece.names)}
@@ -70,8 +72,11 @@ class Shelf:
         options = pa.ipc.IpcReadOptions(
             included_fields=[places[n] for n in names], use_threads=False
         )
-        with self.files.open(piece.place) as file:
-            return pa.ipc.open_file(file, options=options).read_all().select(names)
+        return patiently(self.path, self._read, piece.place, options).select(names)
+
+    def _read(self, path: str, options: pa.ipc.IpcReadOptions) -> pa.Table:
+        with self.files.open(path) as file:
+            return pa.ipc.open_file(file, options=options).read_all()
 
     def close(self) -> None:
         _remove(*self._removal)
@@ -87,7 +92,7 @@ def remove_shelves(folder: str) -> None:
 
 
 def _remove(files: fsspec.AbstractFileSystem, path: str, parent: str | None) -> None:
-    with suppress(OSError):
+    with suppress(Exception):  # which must not mask the cause; the next job clears the folder
         files.invalidate_cache()
         if files.exists(path):
             files.rm(path, recursive=True)

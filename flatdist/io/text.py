@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from flatdist.errors import FlatdistError
 from flatdist.execution.scheduler import compute, locally, n_threads, shares_memory
 from flatdist.execution.table import Table, task
 from flatdist.io.census import Count, Rule, census, decide
+from flatdist.io.compression import codec_of, through
 from flatdist.io.layout import Layout, find_layout, same_layout
 from flatdist.io.shelf import Piece, Shelf, room
 from flatdist.io.source import Form, Reading, Source, prepared
@@ -56,10 +57,12 @@ class Text:
         with ExitStack() as stack:
             if isinstance(file := self.file, bytes):
                 stream = pa.BufferReader(file)
-            elif isinstance(file.fs, LocalFileSystem) and not (file.compression or self.member):
+            elif isinstance(file.fs, LocalFileSystem) and not codec_of(file.path):
                 stream = pa.OSFile(file.path)
             else:
-                raw = stack.enter_context(file)
+                raw = stack.enter_context(
+                    through(None if self.member else codec_of(file.path), file)
+                )
                 if self.member is not None:
                     raw = stack.enter_context(ZipFile(raw).open(self.member))
                 stream = pa.PythonFile(raw, "r")
@@ -83,8 +86,13 @@ class _File(NamedTuple):
     offset: int
 
 
-def read_text(texts: list[Text], reading: Reading, scratch: str | None) -> Source:
-    """Read text files that have the same columns. What memory cannot hold goes into `scratch`."""
+def read_text(
+    texts: list[Text], reading: Reading, scratch: str | None, marks: Sequence[str] = ()
+) -> Source:
+    """Read text files that have the same columns. What memory cannot hold goes into `scratch`.
+
+    `marks` gives each column's decimal mark, if those are known.
+    """
     files = _laid_out(texts, reading)
     layout, shelf = files[0].layout, Shelf(scratch)
     codes = reading.codes(layout.names)
@@ -96,7 +104,8 @@ def read_text(texts: list[Text], reading: Reading, scratch: str | None) -> Sourc
         else:
             parsed = _parse(files, layout, own_codes, shelf, room(), n_threads())
         pieces, counts = zip(*parsed, strict=True)
-        rules = decide(reduce(np.add, counts), layout.names, layout.delimiter, reading, codes)
+        total = reduce(np.add, counts)
+        rules = decide(total, layout.names, layout.delimiter, reading, codes, marks)
     except BaseException:
         shelf.close()
         raise
@@ -119,21 +128,6 @@ def read_text(texts: list[Text], reading: Reading, scratch: str | None) -> Sourc
     table = prepared(read(_typed, layout.names, rules), codes)
     form = Form(layout.header, layout.delimiter)
     return Source("csv", schema, table, stored, form, close=shelf.close)
-
-
-def read_excel(file: OpenFile, reading: Reading, scratch: str | None) -> Source:
-    """Open a workbook's one table, through the same steps as text."""
-    with file as stream:
-        sheets = pd.read_excel(
-            stream, None, header=None, dtype=object, engine="calamine", na_filter=False
-        )
-    tables = [name for name, cells in sheets.items() if len(cells) > 2 and cells.shape[1] > 1]
-    name = reading.sheet or (tables or list(sheets))[0]
-    if name not in sheets or (len(tables) > 1 and not reading.sheet):
-        listed = ", ".join(map(repr, sheets))
-        raise FlatdistError(f"The workbook has the sheets {listed}. Choose one with --sheet.")
-    text = Text(sheets[name].to_csv(header=False, index=False).encode())
-    return read_text([text], replace(reading, delimiter=","), scratch)
 
 
 def _size(texts: list[Text]) -> int:

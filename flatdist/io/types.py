@@ -15,6 +15,9 @@ from flatdist.geometry.jit import exact_kernel
 #: Significant digits of a fraction that is written into a column of text.
 DIGITS = 10
 
+# pandas tells Arrow of its periods at the first conversion. Until then they would read as integers.
+pa.array(pd.array([], "period[D]"))
+
 _POWERS = 10.0 ** np.arange(301)
 
 
@@ -24,6 +27,14 @@ def _is_bytes(kind: pa.DataType) -> bool:
 
 def is_text(kind: pa.DataType) -> bool:
     return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+
+
+def is_period(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", None) == "pandas.period"
+
+
+def _periods(cells: Any) -> Any:
+    return cells.type.to_pandas_dtype().__from_arrow__(cells)
 
 
 def whole(cells: Any) -> pa.Array:
@@ -39,6 +50,8 @@ def decoded(cells: Any) -> Any:
 
 def as_strings(cells: Any) -> Any:
     """Spell cells of any type: bytes in hexadecimal, and lists and records as JSON."""
+    if is_period(cells.type):
+        return pa.array([None if c is pd.NaT else str(c) for c in _periods(cells)], pa.string())
     cells = decoded(cells)
     if _is_bytes(cells.type):
         return pa.array([None if c is None else c.hex() for c in cells.to_pylist()], pa.string())
@@ -61,6 +74,8 @@ def as_frame(block: pa.Table) -> pd.DataFrame:
 
 def _computable(cells: Any) -> Any:
     """Return an Arrow array that converts well, or else the converted array."""
+    if is_period(cells.type):
+        return _periods(cells)
     if not (types.is_dictionary(cells.type) and is_text(cells.type.value_type)):
         cells = decoded(cells)
     kind = cells.type

@@ -3,6 +3,7 @@
 Every block must have the rows that the table counted for it, and the types of all the others.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,11 +19,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import zarr
-from fsspec.utils import infer_compression
 
+from flatdist.columns.blocks import distinct_names
 from flatdist.errors import FlatdistError
 from flatdist.execution.scheduler import compute, n_threads
 from flatdist.execution.table import Table, task
+from flatdist.io.compression import codec_of, suffix_of, through
 from flatdist.io.readers import format_of
 from flatdist.io.source import Form
 from flatdist.io.spelling import inert
@@ -31,10 +33,18 @@ from flatdist.io.types import as_strings, whole
 from flatdist.storage.atomic import staging
 from flatdist.storage.records import open_store
 
+#: The suffixes under which delimited text is written.
+TEXT = ("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".dat")
+
 
 def check_writable(url: str) -> None:
-    if format_of(url) == "excel":
-        raise FlatdistError(f"Cannot write {url}. Name a .csv, .parquet or .zarr file.")
+    """Refuse a name that promises a format which would not be written."""
+    inner = url.rpartition(".")[0] if codec_of(url) else url
+    if format_of(url) not in ("parquet", "zarr") and suffix_of(inner) not in TEXT:
+        raise FlatdistError(
+            f"Cannot write {url}. Name a .csv, .tsv, .parquet or .zarr file. Text may add .gz, "
+            ".bz2, .xz, .zst, .lz4 or .zip."
+        )
 
 
 def write_table(table: Table, url: str, form: Form | None = None) -> None:
@@ -57,7 +67,7 @@ def write_table(table: Table, url: str, form: Form | None = None) -> None:
             form = replace(form, delimiter=_delimiter(form.delimiter, url))
             blocks = [task("format", _as_csv, b, form, not i) for i, b in enumerate(table.blocks)]
             step = 4 * n_threads()
-            opened = fsspec.open(draft, "wb", infer_compression(url), expand=False)
+            opened = through(codec_of(url), fsspec.open(draft, "wb", expand=False))
             with opened as file, ThreadPoolExecutor(1) as writer:
                 written = writer.submit(file.writelines, [])
                 for start in range(0, len(blocks), step):
@@ -153,7 +163,7 @@ def _one_schema(first: pa.Schema, *others: pa.Schema) -> pa.Schema:
 
 def _write_zarr(table: Table, url: str, form: Form) -> None:
     """Let each worker write whole chunks: of one array, or of an array for each column."""
-    table, store = _evened(table), open_store(url)
+    table, store = _evened(table.map("name", _with_array_names)), open_store(url)
     empty = compute([task("head", _head, table.blocks[0])])[0]
     n_rows, step = table.n_rows, max(1, table.lengths[0])
     arrays: dict[Any, Any] = {}
@@ -169,6 +179,13 @@ def _write_zarr(table: Table, url: str, form: Form) -> None:
     starts = table.starts[:-1].tolist()
     for name in _write_each(table, partial(_write_chunks, arrays), starts, set.union):
         arrays[name].attrs["_FillValue"] = _gap_code(arrays[name].dtype)
+
+
+def _with_array_names(block: pa.Table) -> pa.Table:
+    """Zarr takes a slash for a path, and reserves some names. Escape those letters as URLs do."""
+    awkward = r"[/\\]|^\.(?=\.*$|z(array|attrs|group)$)|^_(?=_)|(?<=^zarr)\.(?=json$)"
+    names = (re.sub(awkward, lambda m: f"%{ord(m[0]):02X}", name) for name in block.column_names)
+    return block.rename_columns(distinct_names(names))
 
 
 def _evened(table: Table) -> Table:

@@ -1,10 +1,11 @@
 """Files and folders that appear whole or not at all."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from errno import EISDIR
-from os import strerror
+from pathlib import Path
 from typing import IO, Any
 
 import fsspec
@@ -12,6 +13,7 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from flatdist.errors import FlatdistError, without_secrets
+from flatdist.storage.remote import holds_objects, require_bucket
 
 #: Ends the name of a file or folder until it is whole.
 PARTIAL = ".partial"
@@ -26,11 +28,13 @@ def staging(url: str) -> Iterator[str]:
     """Yield an absolute place to write a file or folder, which becomes `url` if all goes well."""
     files, path = fsspec.url_to_fs(url)
     draft = path + PARTIAL
+    require_bucket(files, path)
     try:
-        files.makedirs(files._parent(path), exist_ok=True)
+        if not holds_objects(files):
+            files.makedirs(files._parent(path), exist_ok=True)
         _remove(files, draft)
         yield draft if isinstance(files, LocalFileSystem) else url.rstrip("/") + PARTIAL
-        (_copy if _holds_objects(files) else _rename)(files, draft, path)
+        (_copy if holds_objects(files) else _rename)(files, draft, path)
     except OSError as error:
         raise FlatdistError(
             without_secrets(f"Cannot write {url}: {error.strerror or error}. ")
@@ -48,17 +52,29 @@ def writing(url: str) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _holds_objects(files: AbstractFileSystem) -> bool:
-    """Tell S3 and its like, which fsspec reaches asynchronously, from those that rename."""
-    return files.async_impl
+@contextmanager
+def leaving_no_empty_folders(url: str) -> Iterator[None]:
+    """Remove the local folders down to `url` that the enclosed work made and left empty."""
+    files, path = fsspec.url_to_fs(url)
+    folders = [Path(path), *Path(path).parents] if isinstance(files, LocalFileSystem) else []
+    new = [folder for folder in folders if not folder.exists()]
+    try:
+        yield
+    finally:
+        for folder in new:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def _rename(files: AbstractFileSystem, draft: str, path: str) -> None:
     if folder := files.isdir(draft):
         _remove(files, path)
     elif files.isdir(path):
-        raise OSError(EISDIR, strerror(EISDIR))
-    files.mv(draft, path, recursive=folder)
+        raise OSError(EISDIR, os.strerror(EISDIR))
+    if isinstance(files, LocalFileSystem):
+        os.replace(draft, path)  # on Windows, `mv` copies over a file that exists
+    else:
+        files.mv(draft, path, recursive=folder)
 
 
 def _copy(files: AbstractFileSystem, draft: str, path: str) -> None:
@@ -95,7 +111,7 @@ def _keys(files: AbstractFileSystem, path: str) -> list[str]:
 
 
 def _remove(files: AbstractFileSystem, path: str) -> None:
-    if _holds_objects(files):
+    if holds_objects(files):
         _each(files.rm_file, _keys(files, path))  # `rm` would take [, ? and * for a pattern
         files.invalidate_cache()
     elif files.exists(path):

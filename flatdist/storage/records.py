@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import asyncio
 import json
-import time
+import os
 import zlib
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import fsspec
 import numpy as np
 import zarr
+from zarr.abc.buffer import Buffer
 from zarr.abc.store import Store
-from zarr.core.buffer import Buffer, default_buffer_prototype
-from zarr.core.sync import sync
+from zarr.buffer import default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore, MemoryStore
 
-from flatdist.errors import FlatdistError, without_secrets
+from flatdist.errors import FlatdistError, TryAgain, without_secrets
+from flatdist.storage.remote import patiently, require_bucket
 
 Result = TypeVar("Result")
-
-#: Seconds to wait before each new try at a remote store, which outlasts a restart of its server.
-PAUSES = (1, 2, 4, 8, 15, 30)
 
 
 class Form(NamedTuple, Generic[Result]):
@@ -147,25 +147,34 @@ class Records:
         self._attempt(lambda: sync(self.store.delete_dir(self.folder)))
 
     def _attempt(self, action: Callable[[], Result]) -> Result:
-        with self._explained():
-            for pause in () if isinstance(self.store, LocalStore | MemoryStore) else PAUSES:
-                try:
-                    return action()
-                except (PermissionError, FileNotFoundError):
-                    raise
-                except Exception:  # each file system has errors of its own
-                    time.sleep(pause)
-            return action()
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
         try:
-            yield
+            return patiently(f"the store {self}", action)
+        except TryAgain:
+            raise
         except Exception as error:
             raise FlatdistError(
                 f"The store {self} failed: {without_secrets(str(error))}. Check that it can be "
                 "reached and has room, then run the same job again to resume."
             ) from error
+
+
+def sync(call: Coroutine[Any, Any, Result]) -> Result:
+    """Run a call to a store on Zarr's event loop, to which a remote store's connections belong."""
+    return asyncio.run_coroutine_threadsafe(call, _event_loop(os.getpid())).result()
+
+
+@cache
+def _event_loop(process: int) -> asyncio.AbstractEventLoop:
+    """Zarr has no public name for its loop, but a store can see where it is called."""
+    loops = []
+
+    class Witness(MemoryStore):
+        async def get(self, *_: Any, **__: Any) -> None:
+            loops.append(asyncio.get_running_loop())
+
+    with suppress(FileNotFoundError):
+        zarr.open_group(Witness(read_only=True), mode="r", zarr_format=3)
+    return loops[0]
 
 
 @dataclass(frozen=True)
@@ -217,7 +226,8 @@ class _Remote(FsspecStore):
                 yield name
 
     async def delete(self, key: str) -> None:
-        self._check_writable()
+        if self.read_only:
+            raise ValueError("it is read-only")
         with suppress(FileNotFoundError):
             await self.fs._rm_file(f"{self.path}/{key}")
 
@@ -238,8 +248,10 @@ def open_store(place: Any) -> Store:
     if "://" not in (text := str(place).removeprefix("file://")):
         return _Folder(Path(text).expanduser().absolute())
     try:
-        return _Remote.from_url(text)
+        files, path = fsspec.url_to_fs(text)
     except (ImportError, ValueError) as error:
         raise FlatdistError(
             without_secrets(f"Cannot open {text}: {error}. S3 needs the extra flatdist[s3].")
         ) from None
+    require_bucket(files, path)
+    return _Remote.from_url(text)

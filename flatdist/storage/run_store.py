@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatch
 from typing import Any
 from uuid import uuid4
 
+import fsspec
 import psutil
 
-from flatdist.errors import FlatdistError
-from flatdist.storage.records import Records
+from flatdist.errors import FlatdistError, TryAgain, is_temporary, without_secrets
+from flatdist.storage.atomic import leaving_no_empty_folders
+from flatdist.storage.records import Records, open_store
+from flatdist.storage.remote import holds_objects
 
 FORMAT_VERSION = 2
 #: Seconds between an owner's signs of life, and of silence after which it counts as dead.
 HEARTBEAT, PATIENCE = 1.0, 120.0
+#: Starts the name of the folder, beside a file, that holds the claims on it.
+CLAIMS = ".flatdist-claim-"
+
+#: Told (stage, done, total) as the work goes on.
+Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -43,25 +52,36 @@ class Owner:
     def alive(self) -> bool:
         if self.state != "running":
             return False
+        exists = self.process_exists()
+        return time.time() - self.seen < PATIENCE if exists is None else exists
+
+    def process_exists(self) -> bool | None:
+        """Ask the operating system. None if it cannot say, as of a process on another host."""
         if self.host != socket.gethostname():
-            return time.time() - self.seen < PATIENCE
+            return None
         try:
             process = psutil.Process(self.pid)
             same = abs(process.create_time() - self.started) < 2
             return same and process.status() != psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return False
+        except psutil.AccessDenied:
+            return None
 
 
 class Lease:
     """The right to write to a store. Call it with (stage, done, total) to publish progress."""
 
-    def __init__(self, records: Records, name: str, owner: Owner) -> None:
-        self._records, self._name, self.owner = records, name, owner
+    def __init__(self, records: Records, name: str, owner: Owner, watch: Progress | None) -> None:
+        self._records, self._name, self.owner, self._watch = records, name, owner, watch
         self.over = threading.Event()
+        #: Whether the store has accepted the job. One that is refused before leaves no claim.
+        self.accepted = False
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         self.owner = replace(self.owner, stage=stage, done=done, total=total)
+        if self._watch is not None:
+            self._watch(stage, done, total)
 
     def publish(self, state: str = "running") -> None:
         # A store that fails is reported by the work itself, which must not be masked from here.
@@ -136,7 +156,25 @@ def release(records: Records) -> None:
     records.remove("zarr.json")
 
 
-def _claim(records: Records, me: Owner) -> str:
+def _outlasts(records: Records, holder: Owner, place: str) -> bool:
+    """Progress a claim until it shows a sign of life, and then return False, or until it lapses."""
+    if holder.process_exists():
+        return False
+    logging.getLogger(__name__).info(
+        "waiting up to %.0f s for the claim on %s from %s to lapse", PATIENCE, place, holder.host
+    )
+    deadline = time.monotonic() + PATIENCE  # the holder's clock may be ahead of ours
+    while time.monotonic() < deadline:
+        time.sleep(HEARTBEAT)
+        now = next((o for o in _claims(records).values() if o and o.token == holder.token), None)
+        if now is None or not now.alive:
+            break
+        if now.seen != holder.seen:
+            return False
+    return True
+
+
+def _claim(records: Records, me: Owner, place: str) -> str:
     """Write the next claim if nobody has, and withdraw it if any other turns out to be alive.
 
     Of two processes, the one that writes later sees the other's claim, so both never go on.
@@ -149,9 +187,17 @@ def _claim(records: Records, me: Owner) -> str:
         return claims
 
     def rival(claims: dict[int, Owner | None]) -> Owner | None:
-        return next((o for o in claims.values() if o and o.token != me.token and o.alive), None)
+        others = (o for o in claims.values() if o and o.token != me.token and o not in lapsed)
+        return next((owner for owner in others if owner.alive), None)
 
-    while (holder := rival(claims := settled())) is None:
+    lapsed: set[Owner] = set()
+    while True:
+        if (holder := rival(claims := settled())) is not None:
+            if not _outlasts(records, holder, place):
+                break
+            lapsed.add(holder)
+            continue
+        me = replace(me, seen=time.time())
         number = max(claims, default=0) + 1
         records.note(name := f"owners/{number}", asdict(me), exclusive=True)
         if (claims := _claims(records)).get(number) == me:
@@ -164,25 +210,60 @@ def _claim(records: Records, me: Owner) -> str:
                 f"The store {records} does not list what was just written to it. Run the job "
                 "again, or give it another store."
             )
-    raise FlatdistError(
-        f"Another job (process {holder.pid} on {holder.host}) is using the store {records}. "
-        "Wait for it, or give this job a store of its own."
+    raise TryAgain(
+        f"Another job (process {holder.pid} on {holder.host}) is using {place}. Wait for it, or "
+        "give this job a place of its own."
     )
 
 
 @contextmanager
-def owning(records: Records) -> Iterator[Lease]:
-    """Hold a store for this process, or refuse it if a living one holds it."""
+def owning(
+    records: Records, watch: Progress | None = None, file: str | None = None
+) -> Iterator[Lease]:
+    """Hold a store for this process, or refuse it if a living one holds it.
+
+    `watch` is told of progress too. Claims that only guard a `file` are not kept afterwards.
+    """
     started = psutil.Process().create_time()
     me = Owner(uuid4().hex, socket.gethostname(), os.getpid(), started, time.time())
-    name = _claim(records, me)
-    lease, state = Lease(records, name, me), "stopped"
+    name = _claim(records, me, without_secrets(file or f"the store {records}"))
+    lease, state, refused = Lease(records, name, me, watch), "stopped", False
     heart = threading.Thread(target=lease.beat, daemon=True)
-    heart.start()
     try:
+        heart.start()
         yield lease
         state = "finished"
+    except FlatdistError as error:
+        refused = not (lease.accepted or is_temporary(error))
+        raise
     finally:
         lease.over.set()
-        heart.join()
-        lease.publish(state)
+        with suppress(RuntimeError):  # a signal came before it had started
+            heart.join()
+        if file or refused:
+            _withdraw(records, name, earlier_too=bool(file))
+        else:
+            lease.publish(state)
+
+
+def _withdraw(records: Records, name: str, earlier_too: bool) -> None:
+    with suppress(FlatdistError):
+        for number in range(1, int(name.removeprefix("owners/")) if earlier_too else 0):
+            records.remove(f"owners/{number}")
+        records.remove(name)
+
+
+@contextmanager
+def owning_file(url: str) -> Iterator[None]:
+    """Keep other jobs from a file or folder while this one writes it."""
+    files, path = fsspec.url_to_fs(url)
+    parent, _, name = path.rstrip("/").rpartition("/")
+    folder = files.unstrip_protocol(f"{parent}/{CLAIMS}{name}")
+    with leaving_no_empty_folders(folder):
+        try:
+            with owning(Records(open_store(folder)), file=url):
+                yield
+        finally:
+            for own in () if holds_objects(files) else (f"{folder}/owners", folder):
+                with suppress(OSError):  # which a killed job may have made; another may be in it
+                    files.rmdir(own)

@@ -25,7 +25,11 @@ from flatdist.cli.submit import read_job
 from flatdist.dashboard.blobs import Blobs
 from flatdist.execution import clusters
 from flatdist.execution.clusters import Place, arguments_for
-from flatdist.storage import atomic
+from flatdist.execution.scheduler import compute
+from flatdist.io import shelf
+from flatdist.io.readers import open_source
+from flatdist.io.source import Reading
+from flatdist.storage import atomic, run_store
 from flatdist.storage.records import Records, open_store
 from flatdist.storage.run_store import owning, status
 
@@ -155,6 +159,7 @@ def test_a_job_of_many_blocks_from_s3_to_s3(s3, cli, tmp_path):
         assert pd.crosstab(truth, labels).max(axis=1).sum() > 2950
     assert read("bucket/m.parquet").notna().sum().sum() == X.size
     assert not [key for key in s3.files.find("bucket") if ".partial" in key or "probe" in key]
+    assert not [key for key in s3.files.find("bucket") if run_store.CLAIMS in key]
     assert s3.files.cat_file(bystander) == b"mine"
 
 
@@ -216,13 +221,14 @@ def test_of_jobs_that_claim_a_store_at_once_exactly_one_wins(s3, tmp_path, monke
 
 
 @pytest.mark.xdist_group("s3")
-def test_a_claim_by_another_process_is_seen_and_never_written_over(s3):
+def test_a_claim_by_another_process_is_seen_and_never_written_over(s3, monkeypatch):
     records = Records(open_store("s3://bucket/claimed"))
     with owning(records) as lease:
         pass
     assert status(records).state == "finished"  # which fills this process's cache of listings
     theirs = json.dumps(vars(lease.owner) | {"token": "theirs", "host": "elsewhere"}).encode()
     s3.files.pipe_file("bucket/claimed/owners/2", theirs)
+    monkeypatch.setattr(run_store, "_outlasts", lambda *_: False)  # as if its heart beat
     with pytest.raises(FlatdistError, match="on elsewhere"), owning(records):
         pass
     records.note("owners/2", "mine", exclusive=True)
@@ -230,21 +236,50 @@ def test_a_claim_by_another_process_is_seen_and_never_written_over(s3):
 
 
 @pytest.mark.xdist_group("s3")
-def test_a_job_outlasts_a_restart_of_the_s3_server(s3, people, tmp_path):
+def test_a_job_outlasts_restarts_of_the_s3_server(s3, people, monkeypatch):
     from flatdist.cli.job import Job, run_job
 
-    restarts = []
+    restarts = {}
 
     def interrupt(stage, done, total):
-        if stage == "clusters" and not restarts:
+        if stage in ("survey", "clusters") and stage not in restarts:  # the input, then the store
             s3.stack.close()
-            restarts.append(Timer(1, s3.start))
-            restarts[0].start()
+            restarts[stage] = Timer(1, s3.start)
+            restarts[stage].start()
 
-    people[0].to_csv(tmp_path / "t.csv", index=False)
-    run_job(Job(str(tmp_path / "t.csv"), "s3://bucket/restarted"), interrupt)
-    assert restarts
-    assert_array_equal(pd.read_csv("s3://bucket/restarted/labels.csv")["cluster"], people[1])
+    monkeypatch.setattr(shelf, "MEMORY_SHARE", 0)
+    s3.files.pipe_file("bucket/restart.parquet", people[0].to_parquet())
+    run_job(Job("s3://bucket/restart.parquet", "s3://bucket/restarted"), interrupt)
+    assert len(restarts) == 2
+    labels = pd.read_parquet("s3://bucket/restarted/labels.parquet")
+    assert_array_equal(labels["cluster"], people[1])
+
+
+@pytest.mark.xdist_group("s3")
+def test_a_mistyped_bucket_is_not_created(s3, cli, people):
+    people[0].to_csv("t.csv", index=False)
+    cli("cluster", "t.csv", "--out", "run")
+    for job in (["cluster"], ["predict", "run"]):
+        assert "no bucket 'bukket'" in cli(*job, "t.csv", "--out", "s3://bukket/a", fails=True)
+    with pytest.raises(FlatdistError, match="no bucket"):
+        FlatClustering.load("run").save("s3://bukket/model.npz")
+    assert s3.files.ls("", refresh=True) == ["bucket"]
+
+
+@pytest.mark.xdist_group("s3")
+def test_a_delta_table_and_a_replaced_object_on_s3(s3, monkeypatch):
+    from deltalake import write_deltalake
+
+    monkeypatch.setenv("AWS_ALLOW_HTTP", "true")
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    for x in (1.0, 2.0):
+        write_deltalake("s3://bucket/delta", pd.DataFrame({"x": [x]}), mode="overwrite")
+    source = open_source("s3://bucket/delta", Reading())
+    assert list(source.table.collect()["x"]) == [2]
+    for key in s3.files.glob("bucket/delta/*.parquet"):
+        s3.files.pipe_file(key, pd.DataFrame({"x": [3.0]}).to_parquet())
+    with pytest.raises(FlatdistError, match="changed while"):
+        compute(source.stored(["x"]).blocks)
 
 
 def test_a_store_that_one_worker_cannot_see_is_named(client, tmp_path):

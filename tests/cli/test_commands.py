@@ -170,7 +170,7 @@ def test_credentials_stay_out_of_messages(cli):
         (["cluster", "t.csv", "--out", "again"], ["sklearn", "dask.array", "distributed"]),
     ],
 )
-def test_the_command_loads_only_what_it_uses_and_is_quiet_when_piped(run, arguments, unused):
+def test_the_command_loads_only_what_it_uses_and_warns_of_nothing(run, arguments, unused):
     script = f"import sys; from flatdist.cli.app import run; assert not run({arguments}); "
     script += f"assert not set({unused}) & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""

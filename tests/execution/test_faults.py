@@ -1,6 +1,7 @@
 """Kill real workers and real clients."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from numpy.testing import assert_array_equal
 
 import flatdist
 from flatdist import DBSCAN, FlatClustering, FlatdistError
+from flatdist.cli.status import status_of
 from flatdist.dashboard.blobs import Blobs
 
 X = Blobs(8, 4, spread=2).rows(60_000)
@@ -86,7 +88,7 @@ def test_a_killed_client_resumes_and_repeats_no_finished_round(cli, table, momen
     rounds = {p: p.stat().st_mtime_ns for p in Path("run").glob("run.zarr/pass-1/model/c/0")}
     if "block" in moment or "labels" in moment:
         assert rounds
-        assert cli("status", "run").startswith("dead")
+        assert status_of("run").state == "dead"
     cli("cluster", "table.zarr", "--out", "run")
     assert rounds == {path: path.stat().st_mtime_ns for path in rounds}
     assert_array_equal(zarr.open("run/labels.zarr")["cluster"], FlatClustering().fit(X).labels_)
@@ -98,7 +100,7 @@ def test_a_second_job_is_refused_while_the_first_lives(cli, table):
         wait_for("run.zarr/search-*/*/slot-0", process)
         process.send_signal(signal.SIGSTOP)
         try:
-            assert cli("status", "run").startswith("running")
+            assert status_of("run").state == "running"
             assert "Another job" in cli("cluster", "table.zarr", "--out", "run", fails=True)
         finally:
             process.send_signal(signal.SIGCONT)
@@ -115,7 +117,17 @@ def test_ctrl_c_leaves_no_process_behind(cli, table):
     assert children
     left = psutil.wait_procs(children, timeout=10)[1]
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in left)
-    assert cli("status", "run").startswith("stopped")
+    assert status_of("run").state == "stopped"
+
+
+def test_sigterm_releases_the_claim_and_the_log_has_plain_lines(cli, table):
+    with start() as process:
+        wait_for("run.zarr/search-*/*/slot-0", process)
+        process.terminate()
+        log = process.stderr.read()
+    assert process.returncode == 143
+    assert re.fullmatch(r"\S+ reading\n(\d{4}-\S+ [\w ,]+\n)+", log)
+    assert status_of("run").state == "stopped"
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,9 @@
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import dask
 import joblib
 import pytest
 from distributed import Client, LocalCluster, worker_client
@@ -63,3 +65,10 @@ def test_a_task_uses_the_cluster_only_once_it_has_given_up_its_slot(client):
             return before, scheduler.client() is not None
 
     assert client.submit(look).result() == (False, True)
+
+
+def test_a_pool_on_windows_stays_within_its_limit(monkeypatch):
+    with dask.config.set(scheduler="processes", num_workers=128):
+        assert scheduler.n_threads() == 128
+        monkeypatch.setattr(scheduler, "sys", SimpleNamespace(platform="win32", modules={}))
+        assert scheduler.n_threads() == 61

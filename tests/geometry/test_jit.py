@@ -56,3 +56,10 @@ def test_entries_that_are_damaged_or_another_signatures_are_compiled_anew(fresh,
     twice = fresh()
     assert (twice(2), twice(0.25)) == (4, 0.5)
     assert not twice.stats.cache_hits
+
+
+@pytest.mark.parametrize("gone", ["FunctionCache", "IndexDataCacheFile._data_name"])
+def test_kernels_run_if_numbas_internals_change(fresh, monkeypatch, gone):
+    monkeypatch.delitem(sys.modules, "flatdist.geometry.cache", raising=False)
+    monkeypatch.delattr(f"numba.core.caching.{gone}")
+    assert fresh()(2) == 4
