@@ -64,7 +64,7 @@ def _restored(column: pd.Series, before: pd.Series, after: pd.Series) -> Any:
     if isinstance(column.dtype, pd.SparseDtype):
         return pd.arrays.SparseArray(after.to_numpy(), fill_value=column.dtype.fill_value)
     kind = column.dtype.pyarrow_dtype
-    if types.is_nested(kind):
+    if types.is_nested(kind) or after.equals(before):
         return column.array
     if not types.is_decimal(kind):
         return pd.arrays.ArrowExtensionArray(pa.array(after, kind, from_pandas=True))

@@ -14,7 +14,7 @@ from flatdist.columns.schema import gaps_of
 from flatdist.execution.table import Table, constant, task
 from flatdist.io.source import Source
 from flatdist.io.text import DECIMAL, FLOATS
-from flatdist.io.types import converted, decoded, is_text, spelt, whole
+from flatdist.io.types import converted, decoded, is_nested, is_text, spelt, whole
 
 
 def with_fills(
@@ -54,14 +54,18 @@ def _fill(stored: pa.Table, typed: Any, mended: Any, schema: pa.Schema) -> pa.Ta
             cells = pa.array(before, pa.float64(), from_pandas=True)
         elif cells.type != field.type:
             cells = cells.cast(field.type)
-        replaced = sides_of(before) != sides_of(after)
-        if (filled := np.flatnonzero(gaps_of(before) & ~gaps_of(after) | replaced)).size:
+        if not is_nested(field.type) and (filled := _filled(before, after)).size:
             values = pd.Series(after.array[filled], copy=False)
             if is_text(field.type):
                 values = _written(values, before, (field.metadata or {}).get(DECIMAL, b"").decode())
             cells = _put(whole(cells), filled, values)
         columns.append(cells)
     return pa.table(columns, schema=schema)
+
+
+def _filled(before: pd.Series, after: pd.Series) -> np.ndarray:
+    """Return the rows where a gap, or a bound such as "<0.5", became a value."""
+    return np.flatnonzero(gaps_of(before) & ~gaps_of(after) | (sides_of(before) != sides_of(after)))
 
 
 def _written(values: pd.Series, column: pd.Series, decimal: str) -> pa.Array:

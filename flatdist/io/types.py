@@ -29,6 +29,10 @@ def is_text(kind: pa.DataType) -> bool:
     return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
 
 
+def is_nested(kind: pa.DataType) -> bool:
+    return types.is_nested(getattr(kind, "storage_type", kind))
+
+
 def is_period(kind: pa.DataType) -> bool:
     return getattr(kind, "extension_name", None) == "pandas.period"
 

@@ -54,8 +54,8 @@ def test_clustering(table, people, tmp_path):
     assert_array_equal(model.labels_, people[1])
     assert_array_equal(model.predict(table.iloc[:, ::-1]), people[1])
     assert list(model.columns_["kind"])[-4:] == ["ignored", "ignored", "date", "date"]
-    mended, spread = model.mend(table, return_std=True)
-    assert_mended(mended, table)
+    assert_mended(mended := model.mend(table), table)
+    spread = model.mend(table.drop(columns=["tags", "record"]), return_std=True)[1]
     assert_array_equal(spread["wide"] > 0, table["wide"].isna())
     assert [amount > 4e12 for amount in mended["wide"]] == list(people[1])
     with dask.config.set({"dataframe.convert-string": False}):
