@@ -59,8 +59,8 @@ def predict_file(
             labels = labelled(source, [n for n in wanted if n in source.names], predictions)
             patiently(out, write_table, labels, out)
     present = set(aligned.present)
-    absent = [column.name for j, column in saved.model.schema.used if j not in present]
-    return Predicted(source.table.n_rows, written, found, absent, unseen)
+    lacking = [column.name for j, column in saved.model.schema.used if j not in present]
+    return Predicted(source.table.n_rows, written, found, lacking, unseen)
 
 
 def mend_file(

@@ -168,6 +168,11 @@ def _labels(block: Any, model: Model) -> np.ndarray:
     return model.assign(block)[0].astype(np.int64)
 
 
+def _resolved(by_column: Mapping[str, Any] | None, source: Source) -> dict[str, Any]:
+    given = by_column or {}
+    return dict(zip(resolve(given, source.names), given.values(), strict=True))
+
+
 def _run(job: Job, source: Source, lease: Lease) -> dict[str, Any]:
     previous = None if job.previous is None else _previous(job.previous, source)
     numbering = previous and zlib.crc32(
@@ -176,10 +181,7 @@ def _run(job: Job, source: Source, lease: Lease) -> dict[str, Any]:
     earlier = patiently(job.output, _saved_results, job.output, source.names, numbering)
     released = earlier.model if earlier and earlier.evidence is None else None  # in format 1
     roles, settings = Roles.of(job, source), job.settings
-    weights, bounds = (
-        dict(zip(resolve(own, source.names), own.values(), strict=True))
-        for own in (settings.column_weights or {}, settings.bounds or {})
-    )
+    weights, bounds = (_resolved(own, source) for own in (settings.column_weights, settings.bounds))
     job = replace(job, settings=replace(settings, column_weights=weights, bounds=bounds))
     records, folder = store_of(job.output), job.output.rstrip("/")
     run = cluster(

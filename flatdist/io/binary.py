@@ -62,7 +62,7 @@ def read_members(
     schema: pa.Schema | None = None,
 ) -> Source:
     """Open files from their footers, which also give the `schema` unless it is known."""
-    schemas, parts, n_bytes, ranged = {}, [], 0, set[str]()
+    schemas, parts, n_bytes, ranged = {}, list[_Part](), 0, set[str]()
     for member in members:
         version = version_of(files, member.path)
         with _opened(files, member.path) as file:
@@ -226,7 +226,7 @@ def _read(files: AbstractFileSystem, part: _Part, schema: pa.Schema) -> pa.Table
 
 def _unstored(value: Any, n_rows: int) -> pa.Array:
     if isinstance(value, range):
-        return pa.array(np.arange(value.start, value.stop, value.step, np.int64))
+        return pa.array(np.arange(value.start, value.stop, value.step, dtype=np.int64))
     return pa.nulls(n_rows) if value is None else pa.repeat(value, n_rows)
 
 
