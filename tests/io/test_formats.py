@@ -116,7 +116,7 @@ def test_a_folder_with_a_manifest_a_link_a_later_column_and_two_kinds_of_string(
 
 
 def test_far_dates_in_int96():
-    dates = [datetime(9999, 12, 31), datetime(1, 1, 1, 0, 0, 0, 1), None]
+    dates = [datetime(9999, 12, 31, 23, 59, 59, 999_999), datetime(1, 1, 1), None]
     table = pa.table({"end": pa.array(dates, pa.timestamp("us"))})
     pq.write_table(table, "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
     copy("t.parquet", "m.parquet")
