@@ -120,7 +120,7 @@ def test_text_that_a_spreadsheet_would_run_stays_text(cli, people):
 
 def test_a_likely_code_is_pointed_out(cli, people):
     people[0].fillna({"height": -999}).to_csv("t.csv", index=False)
-    assert "add --missing=-999" in cli("cluster", "t.csv", "--out", "run")
+    assert "(--missing=-999)" in cli("cluster", "t.csv", "--out", "run")
 
 
 @pytest.mark.parametrize(
