@@ -120,7 +120,7 @@ def test_text_that_a_spreadsheet_would_run_stays_text(cli, people):
 
 def test_a_likely_code_is_pointed_out(cli, people):
     people[0].fillna({"height": -999}).to_csv("t.csv", index=False)
-    assert "add --missing=-999" in cli("cluster", "t.csv", "--out", "run")
+    assert "(--missing=-999)" in cli("cluster", "t.csv", "--out", "run")
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_credentials_stay_out_of_messages(cli):
         (["cluster", "t.csv", "--out", "again"], ["sklearn", "dask.array", "distributed"]),
     ],
 )
-def test_the_command_loads_only_what_it_uses_and_is_quiet_when_piped(run, arguments, unused):
+def test_the_command_loads_only_what_it_uses_and_warns_of_nothing(run, arguments, unused):
     script = f"import sys; from flatdist.cli.app import run; assert not run({arguments}); "
     script += f"assert not set({unused}) & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""
