@@ -157,7 +157,7 @@ def release(records: Records) -> None:
 
 
 def _outlasts(records: Records, holder: Owner, place: str) -> bool:
-    """Progress a claim until it shows a sign of life, and then return False, or until it lapses."""
+    """Watch a claim until it shows a sign of life, and then return False, or until it lapses."""
     if holder.process_exists():
         return False
     logging.getLogger(__name__).info(

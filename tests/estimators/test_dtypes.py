@@ -55,7 +55,7 @@ def test_clustering(table, people, tmp_path):
     assert_array_equal(model.predict(table.iloc[:, ::-1]), people[1])
     assert list(model.columns_["kind"])[-4:] == ["ignored", "ignored", "date", "date"]
     assert_mended(mended := model.mend(table), table)
-    spread = model.mend(table.drop(columns=["tags", "record"]), return_std=True)[1]
+    spread = model.mend(table, return_std=True)[1]
     assert_array_equal(spread["wide"] > 0, table["wide"].isna())
     assert [amount > 4e12 for amount in mended["wide"]] == list(people[1])
     with dask.config.set({"dataframe.convert-string": False}):
@@ -65,3 +65,8 @@ def test_clustering(table, people, tmp_path):
 
 def test_imputing(table):
     assert_mended(FlatImputer().fit_transform(table), table)
+
+
+def test_wide_decimals_as_python_objects(table):
+    table = table.iloc[:, :4].assign(wide=table["wide"].to_numpy(object, na_value=None))
+    assert FlatImputer().fit_transform(table)["wide"].map(type).eq(Decimal).all()
