@@ -61,3 +61,13 @@ class Neighbourhood(Protocol):
         Returns the chosen j's label, or -1, and an (n, k) float cost, where k may be 0. Of several
         claims the least cost wins, compared column by column, and then the least label.
         """
+
+
+class Grouped(Neighbourhood, Protocol):
+    """A neighbour test whose `count` is of the different groups in N(i), such as tracks.
+
+    Counts in two sets do not add up, since a group may have items in both.
+    """
+
+    def groups(self, a: Any, b: Any, need: np.ndarray) -> np.ndarray:
+        """List what `count` counts, as (m, 2) pairs of an item of a and a group."""

@@ -52,6 +52,11 @@ def build_tubes(lines: Lines, alpha: Any, volume: Any, density: Any) -> tuple[Po
     return polylines, Tubes(Profiles.of(profiles), not profiles and np.ptp(rows[:, ALPHA]) == 0)
 
 
+def typical_reach(alpha: Any, volume: Any, d: int) -> float:
+    """Return a length on the scale of the neighbourhoods, from parameters that were checked."""
+    return float(np.median(alpha) if volume is None else np.median(volume) ** (1 / d))
+
+
 def _largest(values: np.ndarray) -> float:
     return float(max(values.max(initial=0), -values.min(initial=0)))
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flatdist.density.neighbourhood import Boxes, Neighbourhood
+from flatdist.density.neighbourhood import Boxes, Grouped, Neighbourhood
 from flatdist.density.partition import Cuts, group, meets, route
 from flatdist.density.union_find import flatten, number_sets, union_all
 
@@ -121,11 +121,29 @@ def halo_of(part: Part, values: np.ndarray | None = None) -> Halo:
     return Halo(part.halo_search, (part.weights if values is None else values)[part.halo])
 
 
+def count_groups(test: Grouped, need: float, part: Part, *others: Halo) -> np.ndarray:
+    """Return how many groups each item lacks to be core, in its own part and the others' halos."""
+    lack = need - test.count(part.search, part.search, np.full(len(part.order), need), part.weights)
+    unsure = np.zeros(len(lack))
+    unsure[part.halo] = np.where(lack[part.halo] > 0, need, 0)
+    if not unsure.any():
+        return lack
+    pairs = test.groups(part.search, part.search, unsure)
+    for other in others:
+        if other.search is not None:
+            items, groups = test.groups(part.halo_search, other.search, unsure[part.halo]).T
+            pairs = np.vstack([pairs, np.column_stack([part.halo[items], groups])])
+    width = pairs[:, 1].max() + 1
+    different = np.unique(pairs[:, 0] * width + pairs[:, 1]) // width
+    return np.where(unsure > 0, need - np.bincount(different, minlength=len(lack)), lack)
+
+
 class Search(NamedTuple):
     """The steps that search for neighbours."""
 
     test: Neighbourhood
     min_weight: float
+    #: Whether neighbours count other than one each: by their weights, or by their groups.
     weighted: bool
     #: With negative weights a sum may fall again, so that counting cannot stop early.
     signed: bool

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flatdist.density import tree
-from flatdist.density.bundles import Cylinders, bundle_order, clears, cylinders
+from flatdist.density.bundles import SLENDER, Cylinders, bundle_order, clears, cylinders
+from flatdist.density.headings import ANY_TURN, Turn, has_heading, turns_away
 from flatdist.density.neighbourhood import Boxes
 from flatdist.density.partition import WIDE
 from flatdist.density.tree import bound
@@ -41,13 +42,19 @@ class Polylines:
     lines: np.ndarray
     #: Item i has the lines from `starts[i]` to `starts[i + 1]`.
     starts: np.ndarray
+    #: If direction counts, each item is one line, and these are their (n, d) headings.
+    headings: np.ndarray | None = None
+    #: If the items are parts of tracks, the number of each one's track.
+    tracks: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
     def __getitem__(self, items: np.ndarray) -> Polylines:
         if len(self.lines) == len(self):
-            return Polylines(self.lines.take(items, axis=0), np.arange(len(items) + 1))
+            headings, tracks = (v if v is None else v[items] for v in (self.headings, self.tracks))
+            lines = self.lines.take(items, axis=0)
+            return Polylines(lines, np.arange(len(items) + 1), headings, tracks)
         counts = np.diff(self.starts)[items]
         starts = np.append(0, counts.cumsum())
         rows = np.arange(starts[-1]) + (self.starts[items] - starts[:-1]).repeat(counts)
@@ -67,6 +74,11 @@ class Index(NamedTuple):
     tree: tree.Tree
     leaves: np.ndarray
     cylinders: Cylinders
+    #: Each line's heading and the bounds of each node's. They have no columns if any will do.
+    headings: np.ndarray
+    heading_bounds: tuple[np.ndarray, np.ndarray]
+    #: Lines with the same number here count as one neighbour: their track, or else their item.
+    groups: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,7 @@ class Tubes:
 
     profiles: Profiles
     symmetric: bool
+    turn: Turn = ANY_TURN
 
     def boxes(self, items: Polylines) -> Boxes:
         low, high = _boxes(items.lines)
@@ -84,30 +97,52 @@ class Tubes:
 
     def join(self, blocks: Sequence[Polylines]) -> Polylines:
         counts = np.concatenate([[0], *(np.diff(block.starts) for block in blocks)])
-        return Polylines(np.concatenate([block.lines for block in blocks]), counts.cumsum())
+        fields = zip(
+            *((block.lines, block.headings, block.tracks) for block in blocks), strict=True
+        )
+        lines, *others = fields
+        headings, tracks = (None if v[0] is None else np.concatenate(v) for v in others)
+        return Polylines(np.concatenate(lines), counts.cumsum(), headings, tracks)
 
     def index(self, items: Polylines) -> tuple[Index, np.ndarray]:
         low, high = _boxes(items.lines)
         spans, leaves = _spans(low, high), tree.halve(len(low), LEAF_SIZE)
         long = (spans > WIDE * np.median(spans[:: 1 + len(spans) // 1024])) | (spans > HUGE)
-        order = bundle_order(items.lines, long, leaves)
+        headings = np.empty((len(low), 0)) if items.headings is None else items.headings
+        if headings.size and (spans < SLENDER * high[:, -1]).mean() > 0.5 and not long.any():
+            # The two ways along a road go to different subtrees, which can then be passed over.
+            keys = np.hstack([low[:, :-1] / 2 + high[:, :-1] / 2, headings * high[:, -1:]])
+            order = tree.spatial_order(keys, leaves)
+        else:
+            order = bundle_order(items.lines, long, leaves)
+        headings = headings.take(order, axis=0)
         lines, low, high = (values.take(order, axis=0) for values in (items.lines, low, high))
         built = tree.build(low, high, leaves)
         own_leaves = np.arange(len(leaves) - 1).repeat(np.diff(leaves))
-        boxes = (low, high, built, own_leaves, cylinders(lines, built))
+        turns = bound(headings, headings, leaves, len(leaves) - 1)
+        boxes = (low, high, built, own_leaves, cylinders(lines, built), headings, turns)
         if len(items) == len(lines):
             places = np.arange(len(lines))
-            return Index(lines, places, items.starts, places, *boxes), order
+            groups = places if items.tracks is None else items.tracks[order]
+            return Index(lines, places, items.starts, places, *boxes, groups), order
         owners = np.arange(len(items)).repeat(np.diff(items.starts))[order]
-        return Index(lines, owners, items.starts, np.argsort(order), *boxes), np.arange(len(items))
+        index = Index(lines, owners, items.starts, np.argsort(order), *boxes, owners)
+        return index, np.arange(len(items))
 
     def _search(self, mode: int, a: Index, b: Index, *state: np.ndarray) -> None:
-        _search(mode, a, b, a is b, self.symmetric, self.profiles, *state)
+        _search(mode, a, b, a is b, self.symmetric, self.profiles, self.turn, *state)
 
     def count(self, a: Index, b: Index, need: np.ndarray, weights: np.ndarray) -> np.ndarray:
         sums, none = np.zeros((len(need), 1)), np.empty(0, np.int64)
         self._search(_COUNT, a, b, np.where(need > 0, 0, -1), none, none, sums, need)
         return sums[:, 0]
+
+    def groups(self, a: Index, b: Index, need: np.ndarray) -> np.ndarray:
+        counts = self.count(a, b, need, need).astype(np.int64)
+        found, sums = np.empty(counts.sum(), np.int64), np.zeros((len(need), 1))
+        starts = np.where(counts > 0, counts.cumsum() - counts, -1)
+        self._search(_COUNT, a, b, starts, np.empty(0, np.int64), found, sums, need)
+        return np.column_stack([np.arange(len(need)).repeat(counts), found])
 
     def link(
         self, a: Index, b: Index, nodes_a: np.ndarray, nodes_b: np.ndarray, parent: np.ndarray
@@ -216,6 +251,7 @@ def _search(
     same: bool,
     symmetric: bool,
     profiles: Profiles,
+    turn: Turn,
     mine: np.ndarray,
     theirs: np.ndarray,
     result: np.ndarray,
@@ -224,7 +260,8 @@ def _search(
 ) -> None:
     """Walk b's tree for each item of a with `mine[i]` ≥ 0, and count, link or claim its neighbours.
 
-    Counting adds to `totals`. Linking joins the nodes `mine` and `theirs` in the forest `result`.
+    Counting adds to `totals`, and if `result` has room, lists the groups there from `mine[i]` on.
+    Linking joins the nodes `mine` and `theirs` in the forest `result`.
     Claiming puts the best label of `theirs` in `result`, and its cost in `totals`.
     """
     lines, low, high, starts, members = a.lines, a.low, a.high, a.starts, a.members
@@ -232,14 +269,21 @@ def _search(
     leaves, lows, highs = b.tree
     axes, radii = b.cylinders
     n_leaves, d, spans = len(leaves) - 1, low.shape[1] - 1, _spans(low, high)
-    counted, own_leaves = np.full(len(b.starts), -1), a.leaves
+    headings, other_headings, (least, most) = a.headings, b.headings, b.heading_bounds
+    groups, angled, listing = b.groups, headings.shape[1] > 0, len(result) > 0
+    counted, own_leaves = np.full(groups.max() + 1, -1), a.leaves
     sets = np.full(2 * n_leaves * (mode == _LINK), MIXED)
     # Backwards, so that the subtrees that each line links to are mostly single sets already.
     for item in range(len(mine) - 1, -1, -1):
         if mine[item] < 0:
             continue
         if mode == _COUNT and same:
-            totals[item, 0], counted[item] = 1, item
+            group = groups[members[starts[item]]]
+            totals[item, 0], counted[group] = 1, item
+            if listing:
+                result[mine[item]] = group
+        if angled and not has_heading(headings, item):
+            continue
         for i in members[starts[item] : starts[item + 1]]:
             long = spans[i] > WIDE * high[i, d]
             # Start at the line's own leaf and climb: nearby lines settle a count soonest.
@@ -249,6 +293,8 @@ def _search(
                 passed = _apart(low, high, i, lows, highs, node, reach) or (
                     long and _misses(lines, i, lows, highs, node, reach)
                 )
+                if angled and not passed:
+                    passed = turns_away(headings, i, least, most, node, turn)
                 if (
                     not passed
                     and mode == _LINK
@@ -266,10 +312,18 @@ def _search(
                         other = owners[j]
                         if _apart(low, high, i, other_low, other_high, j, reach):
                             continue
+                        if angled and (
+                            turns_away(headings, i, other_headings, other_headings, j, turn)
+                            or not has_heading(other_headings, j)
+                        ):
+                            continue
                         if mode == _COUNT:
-                            if counted[other] != item and _reaches(lines, i, others, j, profiles):
+                            group = groups[j]
+                            if counted[group] != item and _reaches(lines, i, others, j, profiles):
+                                if listing:
+                                    result[mine[item] + int(totals[item, 0])] = group
                                 totals[item, 0] += 1
-                                counted[other] = item
+                                counted[group] = item
                         elif theirs[other] < 0:
                             continue
                         elif mode == _LINK:
@@ -278,7 +332,8 @@ def _search(
                                 union(result, mine[item], theirs[other])
                         elif _reaches(others, j, lines, i, profiles):
                             cost = (distance(others, j, lines, i), _fingerprint(others, j))
-                            if cost < (totals[item, 0], totals[item, 1]):
+                            held = (totals[item, 0], totals[item, 1])
+                            if cost < held or (cost == held and theirs[other] < result[item]):
                                 totals[item, 0], totals[item, 1] = cost
                                 result[item] = theirs[other]
                 while node != top and node & 1:

@@ -10,10 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 
 from flatdist.density.epsilon import EpsilonNeighbourhood
+from flatdist.density.metrics import METRICS, as_euclidean, euclidean_eps
 from flatdist.errors import FlatdistError
 from flatdist.estimators.inputs import n_columns, unwrap
 from flatdist.execution.density import cluster_by_density
-from flatdist.execution.table import Table, is_instance
+from flatdist.execution.table import Table, is_instance, task
 from flatdist.geometry.scale import safe_exponent
 from flatdist.model.settings import require_count, require_positive
 
@@ -22,7 +23,7 @@ SMALL_PLANE = 2**18
 
 
 class DBSCAN(ClusterMixin, BaseEstimator):
-    """Exact Euclidean DBSCAN, with scikit-learn's labels, that never stores neighbour lists.
+    """Exact DBSCAN, with scikit-learn's labels, that never stores neighbour lists.
 
     Parameters
     ----------
@@ -30,6 +31,8 @@ class DBSCAN(ClusterMixin, BaseEstimator):
         Points at most this far apart are neighbours.
     min_samples : int
         A point with this many neighbours, or this weight of them, itself included, is core.
+    metric : "euclidean", "haversine" or "cosine"
+        For "haversine" the columns are latitude and longitude, and they and `eps` are in radians.
 
     Attributes
     ----------
@@ -45,22 +48,29 @@ class DBSCAN(ClusterMixin, BaseEstimator):
     array([ 0,  0, -1,  1,  1])
     """
 
-    def __init__(self, eps: float = 0.5, min_samples: int = 5) -> None:
+    def __init__(self, eps: float = 0.5, min_samples: int = 5, metric: str = "euclidean") -> None:
         self.eps = eps
         self.min_samples = min_samples
+        self.metric = metric
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> DBSCAN:
         """Cluster the rows of a NumPy, Dask or Zarr array or of a DataFrame."""
         require_positive("eps", self.eps)
         require_count("min_samples", self.min_samples)
+        if self.metric not in METRICS:
+            raise FlatdistError(f"There is no metric {self.metric!r}. Choose from {METRICS}.")
         data = unwrap(X)
         table = Table.of(data)
         if not table.n_rows:
             raise FlatdistError("The table has 0 samples. Give at least one point.")
-        eps = float(self.eps)
+        eps = euclidean_eps(self.metric, float(self.eps))
         shift = safe_exponent(eps, eps)
+        blocks = (
+            task("points", _as_points, block, start, self.metric, float(self.eps), shift)
+            for block, start in zip(table.blocks, table.starts.tolist(), strict=False)
+        )
         found = cluster_by_density(
-            table.map("points", _as_points, shift),
+            replace(table, blocks=tuple(blocks)),
             EpsilonNeighbourhood(ldexp(eps, shift)),
             self.min_samples,
             _blocked(sample_weight, table),
@@ -72,13 +82,14 @@ class DBSCAN(ClusterMixin, BaseEstimator):
         return self
 
 
-def _as_points(block: Any, shift: int) -> np.ndarray:
-    """Check a block, and multiply it by 2 ** `shift`."""
+def _as_points(block: Any, first_row: int, metric: str, eps: float, shift: int) -> np.ndarray:
+    """Check a block, put it where distances are Euclidean, and multiply it by 2 ** `shift`."""
     points = np.require(block, np.float64, ["C", "W"])
     if not np.isfinite(points).all():
         raise FlatdistError(
             "The points hold NaN or inf. DBSCAN needs complete rows: FlatClustering takes gaps."
         )
+    points = as_euclidean(metric, points, first_row, eps)
     if not shift:
         return points
     with np.errstate(over="ignore"):

@@ -61,18 +61,20 @@ def cluster_by_density(
     min_weight: float,
     weights: Any = None,
     n_parts: int | None = None,
+    grouped: bool = False,
 ) -> Clusters:
     """Cluster the items of a table as DBSCAN does, with `test` as the neighbour relation.
 
     An item is core if the `weights` in its neighbourhood, an array or a table blocked like the
     items, reach `min_weight`. Clusters are numbered by their first core row. The result depends
-    neither on the blocks nor on `n_parts`.
+    neither on the blocks nor on `n_parts`. If `grouped`, the test is a `Grouped` one, and
+    `min_weight` counts groups.
     """
     with computing():
         weights, signed = _weigh(table, weights)
-        search = steps.Search(test, min_weight, weights[0] is not None, signed)
+        search = steps.Search(test, min_weight, grouped or weights[0] is not None, signed)
         space = _partition(table, test, weights, n_parts or _count_parts(table.n_rows))
-        components = _find_components(search, space)
+        components = _find_components(search, space, grouped)
         labels, n_clusters = _merge_components(search, space, components)
         coded = _claim_borders(search, space, components, labels)
         codes = _restore_blocks(table, space, coded)
@@ -154,14 +156,18 @@ def _piece(routed: tuple[dict[int, steps.Piece], Any], part: int) -> steps.Piece
     return routed[0][part]
 
 
-def _find_components(search: steps.Search, space: _Parts) -> list[Delayed]:
+def _find_components(search: steps.Search, space: _Parts, grouped: bool) -> list[Delayed]:
     """Find each part's core items, with its neighbours' halos, and link them within the part."""
     halos = _each("halo", steps.halo_of, space.parts)
     components = []
     for part, near in zip(space.parts, space.neighbours, strict=True):
-        lack = task("count", search.count_within, part)
-        for other in near:
-            lack = task("count-halo", search.count_across, part, lack, halos[other])
+        if grouped:
+            need, others = float(search.min_weight), (halos[other] for other in near)
+            lack = task("count", steps.count_groups, search.test, need, part, *others)
+        else:
+            lack = task("count", search.count_within, part)
+            for other in near:
+                lack = task("count-halo", search.count_across, part, lack, halos[other])
         components.append(task("link", search.link_within, part, lack))
     return persist(components)
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from flatdist.errors import FlatdistError
 from flatdist.geometry.flats import as_rows
 from flatdist.geometry.scale import safe_exponent
+from flatdist.geometry.tracks import as_times, join_points
 
 #: Beyond this, the difference of two coordinates may overflow.
 MAX_COORDINATE = 1e307
@@ -35,6 +37,8 @@ class Lines:
     #: (n,), the place in `priors` of the distribution of each line's t, or -1
     prior: np.ndarray
     priors: tuple[Any, ...] = ()
+    #: For tracks, where each given point is: 2 i at the start of line i, and 2 i + 1 at its end.
+    places: np.ndarray | None = None
 
     @classmethod
     def segments(cls, start: Any, end: Any, groups: Any = None) -> Lines:
@@ -45,8 +49,27 @@ class Lines:
         """
         start, end = _pair(start, "start", end, "end")
         n = len(start)
-        items = np.arange(n) if groups is None else _number_groups(groups, n)
+        items = np.arange(n) if groups is None else _number(groups, n, "groups", "segment")
         return cls(start, end - start, np.tile([0.0, 1.0], (n, 1)), items, np.full(n, -1))
+
+    @classmethod
+    def tracks(cls, ids: Any, points: Any, times: Any = None) -> Lines:
+        """Join the (n, d) `points` of each of the (n,) `ids` into a polyline, in the ids' order.
+
+        Points follow their `times`, which are numbers, dates or ISO 8601 text, or else their rows.
+        A track is broken where a step takes, or goes, ten times as long as the steps around it.
+
+        >>> Lines.tracks(["a", "b", "a"], [[0, 0], [5, 5], [1, 0]], times=[2, 1, 1])
+        <Lines: 2 items in 2 dimensions>
+        """
+        points = as_rows(points, "points")
+        _refuse_non_finite(points, "points")
+        tracks = _number(ids, len(points), "ids", "point")
+        times = None if times is None else as_times(times, len(points))
+        starts, ends, places = join_points(tracks, points, times)
+        origin, n = points.take(starts, axis=0), len(starts)
+        direction, extent = points.take(ends, axis=0) - origin, np.tile([0.0, 1.0], (n, 1))
+        return cls(origin, direction, extent, tracks[starts], np.full(n, -1), places=places)
 
     @classmethod
     def through(cls, point: Any, direction: Any) -> Lines:
@@ -114,6 +137,9 @@ class Lines:
                 "joined. Give both the same columns."
             )
         shifted = np.where(other.prior < 0, -1, other.prior + len(self.priors))
+        places = None
+        if self.places is not None and other.places is not None:
+            places = np.concatenate([self.places, other.places + 2 * len(self.origin)])
         return Lines(
             np.concatenate([self.origin, other.origin]),
             np.concatenate([self.direction, other.direction]),
@@ -121,6 +147,7 @@ class Lines:
             np.concatenate([self.items, other.items + len(self)]),
             np.concatenate([self.prior, shifted]),
             self.priors + other.priors,
+            places,
         )
 
     def __repr__(self) -> str:
@@ -152,16 +179,20 @@ def _pair(first: Any, name: str, second: Any, other_name: str) -> tuple[np.ndarr
     return first, second
 
 
-def _number_groups(groups: Any, n: int) -> np.ndarray:
+def _number(groups: Any, n: int, name: str, member: str) -> np.ndarray:
+    """Replace each of n values by its place among the different ones, sorted."""
     groups = np.asarray(groups)
     if groups.shape != (n,):
-        raise FlatdistError(f"groups has shape {groups.shape}. Give one for each of {n} segments.")
+        raise FlatdistError(f"{name} has shape {groups.shape}. Give one for each of {n} {member}s.")
     try:
-        if not (groups != groups).any():
-            return np.unique(groups, return_inverse=True)[1]
+        codes, different = pd.factorize(groups)
+        if not (codes < 0).any():
+            return np.unique(different, return_inverse=True)[1][codes]
     except TypeError:
         pass
-    raise FlatdistError("groups has missing or mixed values. Give every segment a number or name.")
+    raise FlatdistError(
+        f"{name} has missing or mixed values. Give every {member} a number or name."
+    )
 
 
 def _refuse_several_gaps(gaps: np.ndarray) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import fsspec
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from flatdist.errors import FlatdistError
@@ -23,6 +24,9 @@ class Layer(NamedTuple):
     suffix: str
     #: Returns the file's content with the given columns added.
     extended: Callable[[dict[str, np.ndarray]], bytes]
+    #: The attributes' names, and a function that returns one attribute's values.
+    names: list[str]
+    column: Callable[[str], Any]
 
 
 def read_layer(url: str, layer: str | None, encoding: str) -> Layer:
@@ -87,8 +91,12 @@ def _read_geojson(url: str) -> Layer:
                 f"Feature {number} of {url} has a broken geometry. Mend or drop it."
             )
 
+    names = list({name: None for f in features for name in f.get("properties") or {}})
+
+    def column(name: str) -> pd.Series:
+        return pd.Series([(feature.get("properties") or {}).get(name) for feature in features])
+
     def extended(columns: dict[str, np.ndarray]) -> bytes:
-        names = list({name: None for f in features for name in f.get("properties") or {}})
         renamed = dict(zip(names, making_way(names, columns), strict=True))
         rows = zip(*(values.tolist() for values in columns.values()), strict=True)
         copies = []
@@ -98,7 +106,7 @@ def _read_geojson(url: str) -> Layer:
         copy = copies[0] if single else document | {"features": copies}
         return json.dumps(copy, ensure_ascii=False).encode(errors="backslashreplace")
 
-    return Layer(shapes, crs, "geojson", extended)
+    return Layer(shapes, crs, "geojson", extended, names, column)
 
 
 def _read_table(url: str, layer: str | None, encoding: str) -> Layer:
@@ -149,4 +157,15 @@ def _read_table(url: str, layer: str | None, encoding: str) -> Layer:
         )
         return content.getvalue()
 
-    return Layer(shapes, crs, "gpkg", extended)
+    attributes = table.column_names[:-1]
+    return Layer(shapes, crs, "gpkg", extended, attributes, lambda name: table[name].to_pandas())
+
+
+def as_geojson(paths: Iterable[np.ndarray], properties: Iterable[dict[str, Any]]) -> bytes:
+    """Write (m, d) polylines, each with its properties, as a FeatureCollection."""
+    shapes = ({"type": "LineString", "coordinates": path.tolist()} for path in paths)
+    features = [
+        {"type": "Feature", "geometry": shape, "properties": values}
+        for shape, values in zip(shapes, properties, strict=True)
+    ]
+    return json.dumps({"type": "FeatureCollection", "features": features}).encode()

@@ -94,8 +94,10 @@ def anchors(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
     return central.index.to_numpy(), own.to_numpy()[central.to_numpy(np.int64)]
 
 
-def number_clusters(axes: Axes, clusters: np.ndarray, places: np.ndarray) -> int:
-    """Write each cluster's number by its place, in turn, so that none covers another.
+def number_clusters(
+    axes: Axes, clusters: np.ndarray, places: np.ndarray, name: Callable[[int], str] = str
+) -> int:
+    """Write each cluster's number, or `name`, by its place, in turn, so that none covers another.
 
     Call it last, once the axes have their limits. Returns how many numbers found room.
     """
@@ -110,7 +112,7 @@ def number_clusters(axes: Axes, clusters: np.ndarray, places: np.ndarray) -> int
     clusters, places = clusters[:MAX_NUMBERS], places[:MAX_NUMBERS]
     spots = axes.transData.transform(places) * to_points
     for cluster, place, spot in zip(clusters.tolist(), places, spots, strict=True):
-        half = FONT_SIZE * np.array([0.32 * len(str(cluster)) + 0.3, 0.72])
+        half = FONT_SIZE * np.array([0.32 * len(name(cluster)) + 0.3, 0.72])
         centres = spot + offsets
         clash = (abs(centres[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)
         free = ~clash & ((centres - half > low) & (centres + half < high)).all(axis=1)
@@ -127,7 +129,7 @@ def number_clusters(axes: Axes, clusters: np.ndarray, places: np.ndarray) -> int
         leader = {"arrowstyle": "-", "color": INK, "lw": 0.6, "shrinkA": 0, "shrinkB": 0}
         axes.annotate("", arrowprops=leader, **where)
         frame = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour(cluster)}
-        number = axes.annotate(str(cluster), ha="center", va="center", bbox=frame, **where)
+        number = axes.annotate(name(cluster), ha="center", va="center", bbox=frame, **where)
         number.set(color=INK, gid=f"number-{cluster}", zorder=4)
     return len(taken)
 

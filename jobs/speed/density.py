@@ -14,6 +14,7 @@ from scipy.spatial import cKDTree
 from sklearn.datasets import make_blobs
 
 from flatdist import DBSCAN, DeLi, Lines
+from jobs.speed import tracks
 from jobs.speed.contest import Contest
 
 MIN_SAMPLES, CARDINALITY, ALPHA = 10, 5, 1.0
@@ -148,4 +149,5 @@ def contests(scale: float) -> Iterator[Contest]:
         lambda ends, core: 1 - len(np.setxor1d(core, _shapely(ends))) / len(ends),
         target=3,
     )
+    yield from tracks.contests(scale)
     yield from _hard_cases(scale)
