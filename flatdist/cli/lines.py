@@ -127,10 +127,17 @@ def _largest(labels: np.ndarray) -> int:
 def _one_cluster(
     lines: Lines, found: LineClusters, request: Request, ground: Ground, noun: str
 ) -> str | None:
-    """If one cluster of whole lines holds nearly all, say so, and find out whether α is why."""
-    size = _largest(found.labels)
-    if request.angle is not None or size < max(2, NEARLY_ALL * len(lines)):
+    """If one cluster holds nearly every line, say so, and find out whether α is the cause."""
+    size = int(found.sizes.max(initial=0))
+    if size < max(2, NEARLY_ALL * len(lines)):
         return None
+    if request.angle is not None:
+        if _largest(found.piece_labels) < NEARLY_ALL * (found.piece_labels >= 0).sum():
+            return None
+        return (
+            f"One route has parts of {size:,} of the {len(lines):,} {noun}s. Routes that merge or "
+            "part gently count as one. To tell them apart, lower --angle or raise --cardinality."
+        )
     fact = f"One cluster holds {size:,} of the {len(lines):,} {noun}s."
     # In space, lines that cross on the surface may pass each other by their sag.
     touch = (2 * SAG if ground.in_space else TOUCHING) * found.reach

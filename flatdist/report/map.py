@@ -106,9 +106,10 @@ def _routes(found: LineClusters, ground: Ground, middle: float) -> list[Route]:
     return routes
 
 
-def _halfway(path: np.ndarray) -> np.ndarray:
+def _along(path: np.ndarray, shares: Any) -> np.ndarray:
+    """Return the places at these shares of a path's length."""
     along = np.append(0, np.hypot(*np.diff(path, axis=0).T).cumsum())
-    return np.array([np.interp(along[-1] / 2, along, values) for values in path.T])
+    return np.array([np.interp(along[-1] * shares, along, values) for values in path.T]).T
 
 
 def _wrapped(longitude: Any) -> Any:
@@ -153,7 +154,7 @@ class _Sheet:
         """
         if not self.routes:
             return points, self.labels
-        return np.array([_halfway(r.path) for r in self.routes]), np.arange(len(self.routes))
+        return np.array([_along(r.path, 0.5) for r in self.routes]), np.arange(len(self.routes))
 
     def caption(self, cluster: int) -> str:
         return f"{cluster}: {counted(self.sizes[cluster], self.noun)}"
@@ -220,6 +221,10 @@ class _Sheet:
         order, drawn = np.argsort(-self.sizes[clusters], kind="stable"), []
         across = float(width * (DEGREE if self.ground.degrees else self.ground.metres or 1))
         text = self.caption if 0 < len(self.routes) <= MAX_CAPTIONS else str
+        numbered = clusters[order][: pictures.MAX_NUMBERS * bool(self.routes)]
+        clear = [
+            (_along(self.routes[k].path, np.linspace(0, 1, 20)) - centre) / half for k in numbered
+        ]
 
         def draw(axes: Axes) -> None:
             axes.set(xlim=(-1, 1), ylim=(-1, 1), box_aspect=shape)
@@ -232,7 +237,7 @@ class _Sheet:
                 axes.plot((x0 + x1) / 2, (y0 + y1) / 2, "s", ms=9, mfc="none", mec=pictures.INK)
             self._ticks(axes, centre, half)
             self._scale_bar(axes, across)
-            n_numbered = pictures.number_clusters(axes, clusters[order], places[order], text)
+            n_numbered = pictures.number_clusters(axes, clusters[order], places[order], text, clear)
             drawn.append((n_numbered, list(map(float, axes.get_position().bounds))))
 
         svg = pictures.embedded(name, 0.88 * pictures.FIGURE_WIDTH * shape + 0.85, draw)

@@ -95,11 +95,16 @@ def anchors(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def number_clusters(
-    axes: Axes, clusters: np.ndarray, places: np.ndarray, name: Callable[[int], str] = str
+    axes: Axes,
+    clusters: np.ndarray,
+    places: np.ndarray,
+    name: Callable[[int], str] = str,
+    keep_clear: Any = (),
 ) -> int:
     """Write each cluster's number, or `name`, by its place, in turn, so that none covers another.
 
-    Call it last, once the axes have their limits. Returns how many numbers found room.
+    They avoid the places, and the (m, 2) points `keep_clear`, where they can. Call it last, once
+    the axes have their limits. Returns how many numbers found room.
     """
     figure: Any = axes.figure
     figure.draw_without_rendering()
@@ -111,6 +116,9 @@ def number_clusters(
     offsets, taken = np.column_stack([rings.real, rings.imag]), np.empty((0, 4))
     clusters, places = clusters[:MAX_NUMBERS], places[:MAX_NUMBERS]
     spots = axes.transData.transform(places) * to_points
+    marks = (
+        axes.transData.transform(np.vstack([places, np.reshape(keep_clear, (-1, 2))])) * to_points
+    )
     for cluster, place, spot in zip(clusters.tolist(), places, spots, strict=True):
         half = FONT_SIZE * np.array([0.32 * len(name(cluster)) + 0.3, 0.72])
         centres = spot + offsets
@@ -118,7 +126,7 @@ def number_clusters(
         free = ~clash & ((centres - half > low) & (centres + half < high)).all(axis=1)
         if not free.any() or 4 * taken[:, 2:].prod(axis=1).sum() > MAX_COVER * np.prod(high - low):
             continue
-        hides = (abs(centres[:, None] - spots) < half).all(axis=2).any(axis=1)
+        hides = (abs(centres[:, None] - marks) < half).all(axis=2).any(axis=1)
         choice = np.where(free, hides, 2).argmin()
         taken = np.vstack([taken, [*centres[choice], *half]])
         where: dict[str, Any] = {

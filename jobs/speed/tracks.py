@@ -22,7 +22,7 @@ from jobs.speed.contest import Contest
 ALPHA, ANGLE, CARDINALITY, STEP, JITTER = 30.0, 20.0, 5, 15.0, 3.0
 POINTS_PER_TRACK, TRACKS_PER_ROAD = 200, 20
 #: TRACLUS compares all pairs of parts in Python, so it gets only this many points.
-FEW_POINTS = 2000
+FEW_POINTS = 1000
 
 
 class Fleet(NamedTuple):
@@ -34,7 +34,7 @@ class Fleet(NamedTuple):
 
 @contextlib.contextmanager
 def _fleet(n: int, length: int, per_road: int) -> Iterator[Fleet]:
-    """Bent one-way roads of 3 km that cross here and there. The rows are in order of time."""
+    """Bent one-way roads that cross here and there. The rows are in order of time."""
     rng = np.random.default_rng(0)
     ids, ticks = np.divmod(np.arange(n), length)
     roads, n_tracks = ids // per_road, ids[-1] + 1
@@ -52,7 +52,9 @@ def _fleet(n: int, length: int, per_road: int) -> Iterator[Fleet]:
 
 def _ours(fleet: Fleet) -> np.ndarray:
     lines = Lines.tracks(fleet.ids, fleet.points, fleet.times)
-    return DeLi(ALPHA, cardinality=CARDINALITY, angle=ANGLE, directed=True).fit_predict(lines)
+    model = DeLi(ALPHA, cardinality=CARDINALITY, angle=ANGLE, directed=True).fit(lines)
+    _ = model.paths_  # traced on demand, and TRACLUS finds them too
+    return model.labels_
 
 
 def _by_nearest(fleet: Fleet, ends: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -116,7 +118,7 @@ def contests(scale: float) -> Iterator[Contest]:
     n = POINTS_PER_TRACK * max(2 * TRACKS_PER_ROAD, int(1_000_000 * scale) // POINTS_PER_TRACK)
     fleet = partial(_fleet, n, POINTS_PER_TRACK, TRACKS_PER_ROAD)
     yield Contest(f"DeLi, tracks of {n:,} points", fleet, _ours, shapely, _agreement, target=5)
-    n = 50 * max(10, int(FEW_POINTS * min(scale, 1)) // 50)
-    name = f"DeLi, tracks of only {n:,} points, for TRACLUS's quadratic time"
-    peers = shapely | {"traclus-python": _traclus}
-    yield Contest(name, partial(_fleet, n, 50, n // 100), _ours, peers, _agreement, target=5)
+    n = 20 * max(10, int(FEW_POINTS * min(scale, 1)) // 20)
+    name = f"DeLi, tracks of only {n:,} points, since TRACLUS takes quadratic time"
+    peers = {"traclus-python": _traclus}
+    yield Contest(name, partial(_fleet, n, n // 20, 10), _ours, peers, _agreement, target=5)

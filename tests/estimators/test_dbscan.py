@@ -140,3 +140,39 @@ def test_values_at_the_ends_of_the_float_range(d, n_parts, far):
 def test_bad_input(model, X, weights, message):
     with pytest.raises(FlatdistError, match=message):
         model.fit(X, sample_weight=weights)
+
+
+@given(st.integers(0, 10**6), st.sampled_from(["haversine", "cosine"]), st.sampled_from([1, 4]))
+def test_angles_give_the_labels_of_scikit_learn(seed, metric, n_parts):
+    rng = np.random.default_rng(seed)
+    if metric == "haversine":  # over the poles and the date line
+        X = np.column_stack([np.arcsin(rng.uniform(-1, 1, 400)), rng.uniform(-np.pi, np.pi, 400)])
+        eps = rng.choice([0.1, 0.15, 0.2, 4])
+    else:
+        X = make_blobs(400, rng.choice([2, 3, 20]), random_state=seed)[0] * rng.random((400, 1))
+        X[::37] = 0
+        eps = rng.choice([1e-4, 3e-3, 0.03, 0.9, 1.1, 3])
+    theirs = sklearn.cluster.DBSCAN(eps, min_samples=4, metric=metric).fit(X)
+    with patch("flatdist.execution.density._count_parts", return_value=n_parts):
+        ours = DBSCAN(eps, 4, metric).fit(da.from_array(X, (74, -1)))
+    assert_array_equal(ours.labels_, theirs.labels_)
+    assert_array_equal(ours.core_sample_indices_.compute(), theirs.core_sample_indices_)
+
+
+def test_cosine_ignores_any_length_and_leaves_the_points_alone():
+    X = np.array([[1e-300, 0], [1e300, 0], [0, 1], [0, 0]])
+    assert list(DBSCAN(0.1, 2, "cosine").fit_predict(X)) == [0, 0, -1, -1]
+    assert X[3, 0] == 0
+
+
+@pytest.mark.parametrize(
+    ("metric", "X", "message"),
+    [
+        ("manhattan", [[0, 0]], "no metric"),
+        ("haversine", [[0, 0, 0]], "give two"),
+        ("haversine", [[60, 10]], "numpy.radians"),
+    ],
+)
+def test_bad_metrics(metric, X, message):
+    with pytest.raises(FlatdistError, match=message):
+        DBSCAN(metric=metric).fit(X)

@@ -1,4 +1,5 @@
 import json
+import re
 from io import BytesIO
 from itertools import combinations
 from pathlib import Path
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
+from playwright.sync_api import expect
 
 from flatdist.report import pictures
 
@@ -125,7 +127,52 @@ def test_text_stays_text_in_the_page_and_in_a_figure(mapped, page):
     attack = "<img src=x onerror=alert(1)>$x^2$"
     mapped(bundles(2), 2, file=attack + ".parquet")
     assert attack in page.inner_text("body")
-    assert page.locator("img, script").count() == 0
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
+    assert "onerror" not in page.text_content("script")
     page.set_content(pictures.embedded("title", 2, lambda axes: axes.set_title(attack)))
     assert attack in page.locator("svg text").all_text_contents()
     assert page.locator("img, script").count() == 0
+
+
+def test_any_of_200_clusters_is_found_and_the_map_zooms_and_moves(mapped, page):
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    mapped(bundles(200), 2)
+    assert {"x (units)", "y (units)"} <= set(page.locator("#map text").all_text_contents())
+    status, whole = page.locator("#status"), page.locator("#sheet").screenshot()
+    page.fill("#find", "163")
+    expect(status).to_contain_text("163: 5 lines")
+    pixels, frame = painted(page, 163, "#sheet"), page.locator("#sheet").bounding_box()
+    assert np.ptp(pixels[:, 0]) > frame["width"] / 4
+    page.locator("#clusters button").nth(199).click()
+    expect(status).to_contain_text("199: 5 lines")
+    page.click("#zoom-out", click_count=3)
+    expect(page.locator("#sheet")).to_have_attribute("data-numbered", re.compile(r"^199,.*198"))
+    before, frame = painted(page, 199, "#sheet"), page.locator("#sheet").bounding_box()
+    page.mouse.move(frame["x"] + 300, frame["y"] + 200)
+    page.mouse.down()
+    page.mouse.move(frame["x"] + 240, frame["y"] + 230)
+    page.mouse.up()
+    page.evaluate("new Promise(requestAnimationFrame)")
+    moved = np.median(painted(page, 199, "#sheet"), axis=0) - np.median(before, axis=0)
+    assert moved == pytest.approx([-60, 30], abs=3)
+    page.fill("#find", "200")
+    expect(status).to_contain_text("No cluster")
+    page.click("#reset")
+    expect(status).to_contain_text("Double-click")
+    assert (page.locator("#sheet").screenshot() == whole, errors) == (True, [])
+
+
+def test_routes_are_drawn_with_their_direction_and_tracks(mapped, page):
+    y = np.arange(6) * 1e-4
+    west = np.column_stack([0 * y + 10.02, y, 0 * y + 10, y])
+    both = np.vstack([west[:4], west[:4, [2, 3, 0, 1]]]) + np.array([0, 0.01, 0, 0.01])
+    mapped(np.vstack([west, both]), 100, "--angle", 10, names=DEGREES)
+    assert page.inner_text("h1") == "2 routes in 14 lines"
+    texts = set(page.locator("#map text").all_text_contents())
+    assert {"0: 6 lines", "1: 8 lines", "longitude (degrees)", "latitude (degrees)"} <= texts
+    paths, arrows = boxes(page, "#map-paths path"), boxes(page, "#map-arrows path")
+    assert (len(paths), len(arrows)) == (2, 3)
+    assert arrows["left"][0] < paths["left"][0] < arrows["right"][0]
+    page.dblclick("#sheet canvas")
+    expect(page.locator("#status")).to_have_text("zoom 2×")
