@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatdist.geometry.jit import exact_kernel
+from flatdist.geometry.jit import inner_kernel
 
 #: Added to the distance between headings that is allowed, so that an exact tie is within it.
 TIE = 1e-9
@@ -16,13 +16,11 @@ class Turn(NamedTuple):
     chord: float
     #: Whether a heading and its opposite differ.
     directed: bool
+    degrees: float
 
     @classmethod
     def of(cls, degrees: float, directed: bool) -> "Turn":
-        return cls(float(2 * np.sin(np.radians(degrees) / 2) + TIE), bool(directed))
-
-
-ANY_TURN = Turn(np.inf, False)
+        return cls(float(2 * np.sin(np.radians(degrees) / 2) + TIE), bool(directed), degrees)
 
 
 def unit_vectors(steps: np.ndarray) -> np.ndarray:
@@ -32,7 +30,7 @@ def unit_vectors(steps: np.ndarray) -> np.ndarray:
     return steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1)
 
 
-@exact_kernel
+@inner_kernel
 def has_heading(headings: np.ndarray, i: int) -> bool:
     found = False
     for k in range(headings.shape[1]):
@@ -40,7 +38,7 @@ def has_heading(headings: np.ndarray, i: int) -> bool:
     return found
 
 
-@exact_kernel
+@inner_kernel
 def turns_away(
     headings: np.ndarray, i: int, lows: np.ndarray, highs: np.ndarray, j: int, turn: Turn
 ) -> bool:

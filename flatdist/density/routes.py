@@ -59,7 +59,7 @@ def build_routes(
             f"The coordinates reach {most:g}, too far for a neighbourhood of {alpha} to be "
             "measured. Drop the stray lines, or raise alpha."
         )
-    parts = cut_into_parts(lines, float(alpha))
+    parts = cut_into_parts(lines, float(alpha), turn.degrees)
     items, test = build_tubes(parts.lines, alpha, None, None)
     items = replace(items, headings=unit_vectors(parts.courses), tracks=parts.tracks)
     return items, replace(test, turn=turn), parts

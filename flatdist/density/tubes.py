@@ -10,7 +10,7 @@ import numpy as np
 
 from flatdist.density import tree
 from flatdist.density.bundles import SLENDER, Cylinders, bundle_order, clears, cylinders
-from flatdist.density.headings import ANY_TURN, Turn, has_heading, turns_away
+from flatdist.density.headings import Turn, has_heading, turns_away
 from flatdist.density.neighbourhood import Boxes
 from flatdist.density.partition import WIDE
 from flatdist.density.tree import bound
@@ -87,7 +87,8 @@ class Tubes:
 
     profiles: Profiles
     symmetric: bool
-    turn: Turn = ANY_TURN
+    #: None if direction does not count, for which Numba compiles a search without that test.
+    turn: Turn | None = None
 
     def boxes(self, items: Polylines) -> Boxes:
         low, high = _boxes(items.lines)
@@ -251,7 +252,7 @@ def _search(
     same: bool,
     symmetric: bool,
     profiles: Profiles,
-    turn: Turn,
+    turn: Turn | None,
     mine: np.ndarray,
     theirs: np.ndarray,
     result: np.ndarray,
@@ -270,7 +271,7 @@ def _search(
     axes, radii = b.cylinders
     n_leaves, d, spans = len(leaves) - 1, low.shape[1] - 1, _spans(low, high)
     headings, other_headings, (least, most) = a.headings, b.headings, b.heading_bounds
-    groups, angled, listing = b.groups, headings.shape[1] > 0, len(result) > 0
+    groups, listing = b.groups, len(result) > 0
     counted, own_leaves = np.full(groups.max() + 1, -1), a.leaves
     sets = np.full(2 * n_leaves * (mode == _LINK), MIXED)
     # Backwards, so that the subtrees that each line links to are mostly single sets already.
@@ -282,7 +283,7 @@ def _search(
             totals[item, 0], counted[group] = 1, item
             if listing:
                 result[mine[item]] = group
-        if angled and not has_heading(headings, item):
+        if turn is not None and not has_heading(headings, item):
             continue
         for i in members[starts[item] : starts[item + 1]]:
             long = spans[i] > WIDE * high[i, d]
@@ -293,7 +294,7 @@ def _search(
                 passed = _apart(low, high, i, lows, highs, node, reach) or (
                     long and _misses(lines, i, lows, highs, node, reach)
                 )
-                if angled and not passed:
+                if turn is not None and not passed:
                     passed = turns_away(headings, i, least, most, node, turn)
                 if (
                     not passed
@@ -312,7 +313,7 @@ def _search(
                         other = owners[j]
                         if _apart(low, high, i, other_low, other_high, j, reach):
                             continue
-                        if angled and (
+                        if turn is not None and (
                             turns_away(headings, i, other_headings, other_headings, j, turn)
                             or not has_heading(other_headings, j)
                         ):

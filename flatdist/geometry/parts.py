@@ -15,6 +15,11 @@ from flatdist.geometry.lines import Lines
 TOLERANCE = 0.2
 #: The longest part. Shorter ones show better where tracks part company, and take longer.
 PART_LENGTH = 2.0
+#: A part's course is taken from this far before it to this far after. More is steadier.
+SIGHT = 1.5
+#: A part has no course if its line bends by more degrees than this within sight. Otherwise the
+#: vehicles that turn at a crossing would link its roads, through every direction between them.
+CORNER = 40.0
 #: The most parts for each given segment, so that a tiny α cannot fill the memory.
 MAX_CUTS = 16
 #: The most vertices that are simplified together, and that are searched for a heading. Both
@@ -40,12 +45,18 @@ class Parts(NamedTuple):
         return order[np.diff(self.tracks[order], prepend=-1) > 0]
 
 
-def cut_into_parts(lines: Lines, alpha: float) -> Parts:
-    """Cut segments with t from 0 to 1. A lone segment stays whole, unless it is a track."""
+def cut_into_parts(lines: Lines, alpha: float, angle: float = 0.0) -> Parts:
+    """Cut segments with t from 0 to 1. A lone segment stays whole, unless it is a track.
+
+    A bend of up to `angle` degrees is never a corner.
+    """
     order = np.argsort(lines.items, kind="stable")
     origin, direction = (v.take(order, axis=0) / alpha for v in (lines.origin, lines.direction))
     vertices, runs, ends = _chain(origin, direction, lines.items[order])
-    start, end, courses, run, holders = _cut(vertices, runs, lines.places is not None)
+    cosine = np.cos(np.radians(max(CORNER, angle)))
+    tips, courses, run, holders = _cut(vertices, runs, lines.places is not None, cosine)
+    _hand_over(vertices, holders, tips, run, courses.any(axis=1))
+    start, end = tips[::2], tips[1::2]
     items = np.empty(len(vertices), np.int64)
     items[ends[:, 0]] = lines.items[order]
     held = np.empty_like(ends)
@@ -145,28 +156,78 @@ def corners(vertices: np.ndarray, runs: np.ndarray, tolerance: float) -> np.ndar
 
 
 @exact_kernel
-def _add_exit(line: np.ndarray, i: int, last: int, side: int, work: np.ndarray) -> None:
-    """Walk from vertex i to `last` until the line is 1 from `work[0]`. Add that place to `work[1]`.
+def _look_out(line: np.ndarray, i: int, last: int, side: int, work: np.ndarray) -> float:
+    """Walk from vertex i towards `last`, until the line is `SIGHT` away from the point `work[0]`.
 
-    It is subtracted when the walk goes backwards, so that two walks give a chord.
+    Put the step between the two places, taken forwards, in `work[side]`, and return its length.
     """
-    first, near, far = i, 0.0, _apart(line, i, work, 0)
-    while far < 1 and i != last and abs(i - first) < LOOK:
+    first, near, far, length = i, 0.0, _apart(line, i, work, 0), 0.0
+    while far < SIGHT and i != last and abs(i - first) < LOOK:
         i += side
         near, far = far, _apart(line, i, work, 0)
-    back = (far - 1) / (far - near) if far > 1 and i != first else 0.0
+    back = (far - SIGHT) / (far - near) if far > SIGHT and i != first else 0.0
     for k in range(line.shape[1]):
-        work[1, k] += side * (line[i, k] - work[0, k])
-        if back:
-            work[1, k] += side * back * (line[i - side, k] - line[i, k])
+        place = line[i, k] + back * (line[i - side, k] - line[i, k]) if back else line[i, k]
+        work[side, k] = side * (place - work[0, k])
+        length += work[side, k] ** 2
+    return np.sqrt(length)
 
 
 @exact_kernel
-def _cut(vertices: np.ndarray, runs: np.ndarray, recorded: bool) -> tuple[np.ndarray, ...]:
-    """Return the parts' starts, ends, courses and runs, and the part that holds each vertex.
+def _course(
+    line: np.ndarray, a: int, first: int, last: int, limits: tuple[float, float], work: np.ndarray
+) -> None:
+    """Put in `work[0]` the chord over the stretch around segment a, of a run of vertices.
 
-    A part's course is the chord between the places, 1 before and 1 after it, where the line leaves
-    it behind. If the line is `recorded`, a chord under 1 may be all jitter, and gives no course.
+    It is zero if it is shorter than `limits[0]`, or if the cosine of the line's bend there is
+    under `limits[1]`. `work` is (3, d).
+    """
+    for k in range(line.shape[1]):
+        work[0, k] = line[a, k] / 2 + line[a + 1, k] / 2
+    behind, ahead = _look_out(line, a, first, -1, work), _look_out(line, a + 1, last, 1, work)
+    chord = product = 0.0
+    for k in range(line.shape[1]):
+        chord, product = chord + (work[-1, k] + work[1, k]) ** 2, product + work[-1, k] * work[1, k]
+    # Next to the end of a run, one arm is too short to have a direction.
+    bent = min(behind, ahead) > SIGHT / 2 and product < limits[1] * behind * ahead
+    for k in range(line.shape[1]):
+        work[0, k] = 0.0 if bent or chord < limits[0] ** 2 else work[-1, k] + work[1, k]
+
+
+@exact_kernel
+def _hand_over(
+    vertices: np.ndarray,
+    holders: np.ndarray,
+    line: np.ndarray,
+    owners: np.ndarray,
+    aimed: np.ndarray,
+) -> None:
+    """Move each vertex of a part with no course to the nearer part on either side that has one.
+
+    Part p runs from `line[2 p]` to `line[2 p + 1]`, and must be within `SIGHT` of the vertex.
+    """
+    n = len(owners)
+    sides = np.empty((n, 2), np.int64)
+    for p in range(n):
+        q = n - 1 - p
+        sides[p, 0] = p if aimed[p] or p == 0 else sides[p - 1, 0]
+        sides[q, 1] = q if aimed[q] or p == 0 else sides[q + 1, 1]
+    for i in range(len(vertices)):
+        held, least = holders[i], SIGHT**2
+        for side in range(0 if aimed[held] else 2):
+            p = sides[held, side]
+            away = _foot(vertices, i, line, 2 * p, 2 * p + 1)[1]
+            if aimed[p] and owners[p] == owners[held] and away < least:
+                holders[i], least = p, away
+
+
+@exact_kernel
+def _cut(
+    vertices: np.ndarray, runs: np.ndarray, recorded: bool, cosine: float
+) -> tuple[np.ndarray, ...]:
+    """Return the parts' (2 m, d) ends, courses and runs, and the part that holds each vertex.
+
+    If the line is `recorded`, a chord under 1 may be all jitter, and gives no course.
     """
     means, starts, firsts = _average(vertices, runs)
     kept = corners(means, starts, TOLERANCE)
@@ -178,30 +239,20 @@ def _cut(vertices: np.ndarray, runs: np.ndarray, recorded: bool) -> tuple[np.nda
             wanted = np.ceil(_apart(line, a, line, a + 1) / PART_LENGTH)
             cuts[a] = max(1, int(min(wanted, most * (firsts[kept[a + 1]] - firsts[kept[a]]))))
     n, m = cuts.sum(), 0
-    start, end, courses = np.empty((n, d)), np.empty((n, d)), np.empty((n, d))
-    owners, holders, work = (
-        np.empty(n, np.int64),
-        np.empty(len(vertices), np.int64),
-        np.empty((2, d)),
-    )
+    ends, courses, work = np.empty((2 * n, d)), np.empty((n, d)), np.empty((3, d))
+    owners, holders = np.empty(n, np.int64), np.empty(len(vertices), np.int64)
     for run in range(len(runs) - 1):
         for a in range(bounds[run], bounds[run + 1] - 1):
-            for k in range(d):
-                work[0, k], work[1, k] = line[a, k] / 2 + line[a + 1, k] / 2, 0.0
-            _add_exit(line, a, bounds[run], -1, work)
-            _add_exit(line, a + 1, bounds[run + 1] - 1, 1, work)
-            chord = 0.0
-            for k in range(d):
-                chord += work[1, k] ** 2
+            _course(line, a, bounds[run], bounds[run + 1] - 1, (1.0 * recorded, cosine), work)
             for cut in range(cuts[a]):
                 owners[m + cut] = run
                 for k in range(d):
                     step = (line[a + 1, k] - line[a, k]) / cuts[a]
-                    start[m + cut, k] = line[a, k] + cut * step
-                    end[m + cut, k] = line[a, k] + (cut + 1) * step
-                    courses[m + cut, k] = 0.0 if recorded and chord < 1 else work[1, k]
+                    ends[2 * (m + cut), k] = line[a, k] + cut * step
+                    ends[2 * (m + cut) + 1, k] = line[a, k] + (cut + 1) * step
+                    courses[m + cut, k] = work[0, k]
             for i in range(firsts[kept[a]], firsts[kept[a + 1] + 1]):
                 t = _foot(vertices, i, line, a, a + 1)[0]
                 holders[i] = m + min(int(t * cuts[a]), cuts[a] - 1)
             m += cuts[a]
-    return start, end, courses, owners, holders
+    return ends, courses, owners, holders

@@ -4,10 +4,12 @@ FOLDER holds the paper's line sets, as x1,y1,x2,y2 files, and sporulation.csv. T
 licence, so they are not part of flatdist. Without it, generated sets and street networks are used.
 """
 
+import json
 import sys
 from collections.abc import Iterator
 from importlib.metadata import distribution
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from flatdist import DeLi, Lines
+from flatdist.cli.lines import MAP, PATHS, Request, cluster_file
 from flatdist.geometry.densities import NAMED
 from flatdist.io.features import read_features
 from flatdist.report.pictures import colour
@@ -118,6 +121,20 @@ def storm_points() -> pd.DataFrame:
     return pd.DataFrame({"storm": name, "time": time, "lon": table["long"], "lat": table["lat"]})
 
 
+def storm_routes() -> tuple[pd.DataFrame, str]:
+    """Run `flatdist lines` on the storms: (a row for each route, the page with their map)."""
+    request = Request(100_000, 15, track="storm", time="time", angle=10, directed=True)
+    with TemporaryDirectory() as folder:
+        storm_points().to_csv(f"{folder}/storms.csv", index=False)
+        cluster_file(f"{folder}/storms.csv", f"{folder}/run", request)
+        paths = json.loads(Path(folder, "run", PATHS).read_bytes())["features"]
+        page = Path(folder, "run", MAP).read_text("utf-8").replace(f"{folder}/", "")
+    routes = pd.DataFrame([path["properties"] for path in paths])
+    for name, end in (("from", 0), ("to", -1)):
+        routes[name] = [np.round(path["geometry"]["coordinates"][end]).tolist() for path in paths]
+    return routes.sort_values("tracks", ascending=False), page
+
+
 def sporulation(folder: Path, share: float = 0.15) -> pd.DataFrame:
     """Table 4. The paper's gaps are not published, so a share of the rows lose one value."""
     complete = pd.read_csv(folder / "sporulation.csv").select_dtypes("number").to_numpy()[:, -7:]
@@ -141,6 +158,9 @@ def main(folder: Path | None = None, out: Path = Path("results/papers")) -> None
     for name, panels in sets.items():
         draw(panels).savefig(out / f"{name}.png")
         print(summarise(panels).to_string(index=False), end="\n\n")
+    routes, page = storm_routes()
+    (out / "storms.html").write_text(page, "utf-8")
+    print(routes.to_string(index=False), end="\n\n")
     if folder:
         print(sporulation(folder).to_string())
 

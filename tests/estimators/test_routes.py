@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from flatdist import DeLi, FlatdistError, Lines
 from flatdist.execution.lines import cluster_lines
-from flatdist.geometry.parts import MAX_CUTS, TOLERANCE, cut_into_parts
+from flatdist.geometry.parts import MAX_CUTS, SIGHT, TOLERANCE, cut_into_parts
 
 EAST, NORTH = [[-30, 0], [30, 0]], [[0, -30], [0, 30]]
 
@@ -65,7 +65,7 @@ def test_parts_get_the_labels_of_all_pairs(seed, n_parts, angle, directed, cardi
     lines = Lines.tracks(np.arange(25).repeat(14), walks.reshape(-1, 1).view(float))
     with in_parts(n_parts):
         found = cluster_lines(lines, cardinality, 1.5, angle=angle, directed=directed)
-    parts = cut_into_parts(lines, 1.5)
+    parts = cut_into_parts(lines, 1.5, angle)
     core = assert_like_all_pairs(*parts[:3], found.piece_labels, 1.5, cardinality, angle, directed)
     holders = parts.holders.ravel()[lines.places]
     assert_array_equal(found.core, core[holders])
@@ -105,6 +105,18 @@ def test_roads_that_cross_or_run_opposite_ways_are_routes_despite_jitter(jitter,
     assert_array_equal(DeLi(1.0).fit_predict(lines), np.zeros(24))
     proposed = DeLi.propose_alpha(lines, angle=20, directed=True)
     assert (DeLi(proposed, angle=20, directed=True).fit_predict(lines) == roads).mean() > 0.9
+
+
+@pytest.mark.parametrize(("jitter", "step"), [(0.1, 0.1), (0.1, 0.5), (0.2, 0.5)])
+def test_vehicles_that_turn_at_a_crossing_do_not_join_its_roads(jitter, step):
+    right, left = 0, [[-30, 0], [0, 0], [0, 30]]
+    for seed in range(10):
+        ids, points, times, _ = fleet(
+            EAST, NORTH, left, each=30, jitter=jitter, step=step, seed=seed
+        )
+        model = DeLi(1.0, angle=20, directed=True).fit(Lines.tracks(ids, points, times))
+        right += (model.labels_ == abs(points).argmax(axis=1)).mean() > 0.97
+    assert right >= 9
 
 
 def test_points_in_any_order_and_times_of_any_kind():
@@ -216,7 +228,19 @@ def test_parts_stay_close_to_their_points_and_few(seed, alpha, d):
     holders = parts.holders.ravel()[lines.places]
     origin, step = parts.lines.origin[holders], parts.lines.direction[holders]
     t = (((points - origin) * step).sum(axis=1) / (step**2).sum(axis=1).clip(1e-300)).clip(0, 1)
-    assert np.linalg.norm(origin + t[:, None] * step - points, axis=1).max() < 4 * TOLERANCE * alpha
+    away = np.linalg.norm(origin + t[:, None] * step - points, axis=1)
+    assert away.max() < SIGHT * alpha
+    simple = shapely.linestrings(
+        np.pad(
+            parts.lines.origin[:, None] + parts.lines.direction[:, None] * [[0], [1]],
+            [(0, 0), (0, 0), (0, 1)],
+        )[..., :2]
+    )
+    dots = shapely.points(np.pad(points, [(0, 0), (0, 1)])[:, :2])
+    assert (
+        shapely.STRtree(simple).query_nearest(dots, return_distance=True)[1].max()
+        < 3 * TOLERANCE * alpha
+    )
     assert_array_equal(parts.tracks[holders], np.arange(1500) // 700)
     assert len(parts.tracks) <= MAX_CUTS * len(points)
 
