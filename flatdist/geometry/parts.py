@@ -55,7 +55,7 @@ def cut_into_parts(lines: Lines, alpha: float, angle: float = 0.0) -> Parts:
     vertices, runs, ends = _chain(origin, direction, lines.items[order])
     cosine = np.cos(np.radians(max(CORNER, angle)))
     tips, courses, run, holders = _cut(vertices, runs, lines.places is not None, cosine)
-    _hand_over(vertices, holders, tips, run, courses.any(axis=1))
+    _hand_over(vertices, holders, tips, run, abs(courses).max(axis=1) > 0)
     start, end = tips[::2], tips[1::2]
     items = np.empty(len(vertices), np.int64)
     items[ends[:, 0]] = lines.items[order]
@@ -115,7 +115,7 @@ def _average(vertices: np.ndarray, runs: np.ndarray) -> tuple[np.ndarray, np.nda
 
     Returns the means, where each run starts among them, and the first vertex of each.
     """
-    means, firsts = np.empty(vertices.shape), np.empty(len(vertices) + 1, np.int64)
+    means, firsts = np.empty_like(vertices), np.empty(len(vertices) + 1, np.int64)
     starts, m = np.empty(len(runs), np.int64), 0
     for run in range(len(runs) - 1):
         starts[run] = m

@@ -21,7 +21,12 @@ def as_times(times: Any, n: int) -> np.ndarray:
         raise FlatdistError(f"times has shape {np.shape(times)}. Give one for each of {n} points.")
     given = values = pd.Series(times).reset_index(drop=True).infer_objects()
     if values.dtype.kind not in "iufmM":
-        values = pd.to_datetime(values.astype(object), format="ISO8601", utc=True, errors="coerce")
+        values = values.astype(object)
+        # A file's reader leaves very long integers, such as nanoseconds, as text.
+        if pd.to_numeric(values.head(1).astype(str), errors="coerce").notna().all():
+            values = pd.to_numeric(values, errors="coerce")
+        else:
+            values = pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce")
     if values.dtype.kind in "mM":
         numbers = np.where(values.isna(), np.nan, values.array.asi8)
     else:

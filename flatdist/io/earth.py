@@ -85,7 +85,7 @@ class Ground:
         steps = np.arange(len(rows)) - firsts[rows]
         added = np.flatnonzero(steps)
         t, k = steps[added] / counts[rows[added]], np.searchsorted(long, rows[added])
-        lon, lat, _ = earth.fwd(*start[:2, k], azimuths[k], t * lengths[k])
+        lon, lat, _ = earth.fwd(start[0, k], start[1, k], azimuths[k], t * lengths[k])
         heights = (1 - t) * start[2, k] + t * end[2, k]
         between = np.column_stack(self.to_measured.transform(lon, lat, heights))
         starts, ends = lines.origin[rows], (lines.origin + lines.direction)[rows]

@@ -125,7 +125,8 @@ def test_points_in_any_order_and_times_of_any_kind():
     names = pd.Series([f"bus {i:02.0f}" for i in ids], index=order)
     since = pd.to_timedelta(times, unit="s")
     dates = pd.Timestamp("2024-03-31 01:59:30", tz="Europe/Oslo") + since
-    for clock in (times, since, dates, dates.astype(str), dates.to_pydatetime()):
+    texts = dates.astype(str), dates.asi8.astype(str)
+    for clock in (times, since, dates, dates.to_pydatetime(), *texts):
         lines = Lines.tracks(names.iloc[order], points[order], clock[order])
         assert_array_equal(DeLi(1.0, angle=20, directed=True).fit_predict(lines), roads[order])
 
