@@ -94,10 +94,17 @@ def anchors(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
     return central.index.to_numpy(), own.to_numpy()[central.to_numpy(np.int64)]
 
 
-def number_clusters(axes: Axes, clusters: np.ndarray, places: np.ndarray) -> int:
-    """Write each cluster's number by its place, in turn, so that none covers another.
+def number_clusters(
+    axes: Axes,
+    clusters: np.ndarray,
+    places: np.ndarray,
+    name: Callable[[int], str] = str,
+    keep_clear: Any = (),
+) -> int:
+    """Write each cluster's number, or `name`, by its place, in turn, so that none covers another.
 
-    Call it last, once the axes have their limits. Returns how many numbers found room.
+    They avoid the places, and the (m, 2) points `keep_clear`, where they can. Call it last, once
+    the axes have their limits. Returns how many numbers found room.
     """
     figure: Any = axes.figure
     figure.draw_without_rendering()
@@ -109,14 +116,17 @@ def number_clusters(axes: Axes, clusters: np.ndarray, places: np.ndarray) -> int
     offsets, taken = np.column_stack([rings.real, rings.imag]), np.empty((0, 4))
     clusters, places = clusters[:MAX_NUMBERS], places[:MAX_NUMBERS]
     spots = axes.transData.transform(places) * to_points
+    marks = (
+        axes.transData.transform(np.vstack([places, np.reshape(keep_clear, (-1, 2))])) * to_points
+    )
     for cluster, place, spot in zip(clusters.tolist(), places, spots, strict=True):
-        half = FONT_SIZE * np.array([0.32 * len(str(cluster)) + 0.3, 0.72])
+        half = FONT_SIZE * np.array([0.32 * len(name(cluster)) + 0.3, 0.72])
         centres = spot + offsets
         clash = (abs(centres[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)
         free = ~clash & ((centres - half > low) & (centres + half < high)).all(axis=1)
         if not free.any() or 4 * taken[:, 2:].prod(axis=1).sum() > MAX_COVER * np.prod(high - low):
             continue
-        hides = (abs(centres[:, None] - spots) < half).all(axis=2).any(axis=1)
+        hides = (abs(centres[:, None] - marks) < half).all(axis=2).any(axis=1)
         choice = np.where(free, hides, 2).argmin()
         taken = np.vstack([taken, [*centres[choice], *half]])
         where: dict[str, Any] = {
@@ -127,7 +137,7 @@ def number_clusters(axes: Axes, clusters: np.ndarray, places: np.ndarray) -> int
         leader = {"arrowstyle": "-", "color": INK, "lw": 0.6, "shrinkA": 0, "shrinkB": 0}
         axes.annotate("", arrowprops=leader, **where)
         frame = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour(cluster)}
-        number = axes.annotate(str(cluster), ha="center", va="center", bbox=frame, **where)
+        number = axes.annotate(name(cluster), ha="center", va="center", bbox=frame, **where)
         number.set(color=INK, gid=f"number-{cluster}", zorder=4)
     return len(taken)
 
