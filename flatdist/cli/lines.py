@@ -17,6 +17,7 @@ from flatdist.io.gis import GIS_SUFFIXES, as_geojson
 from flatdist.model.settings import require_positive
 from flatdist.report.map import render_map
 from flatdist.storage.atomic import writing
+from flatdist.storage.run_store import owning_file
 
 MAP, PATHS = "map.html", "paths.geojson"
 #: A cluster with this share of the lines holds nearly everything.
@@ -44,7 +45,13 @@ class Request(NamedTuple):
 def cluster_file(url: str, out: str, request: Request) -> dict[str, Any]:
     """Write the features with their cluster, a map and a summary, which is also returned."""
     labelled = [f"labels.{suffix}" for suffix in ("csv", "parquet", "geojson", "gpkg")]
-    refuse_results(out, [SUMMARY, MAP, PATHS, *labelled])
+    refuse_results(out, [])
+    with owning_file(f"{out.rstrip('/')}/{SUMMARY}"):
+        refuse_results(out, [SUMMARY, MAP, PATHS, *labelled])
+        return _cluster(url, out, request)
+
+
+def _cluster(url: str, out: str, request: Request) -> dict[str, Any]:
     features = _read(url, request)
     ground, alpha, cardinality = features.ground, request.alpha, request.cardinality
     turning: dict[str, Any] = {"angle": request.angle, "directed": request.directed}
