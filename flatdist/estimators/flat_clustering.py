@@ -18,9 +18,13 @@ from flatdist.errors import FlatdistError
 from flatdist.estimators.fitted import RowEstimator, labels, seed_of
 from flatdist.estimators.inputs import is_lazy, unwrap
 from flatdist.execution.assign import labels_and_confidence
+from flatdist.execution.coordinator import Run, cut
+from flatdist.execution.explaining import explained
 from flatdist.execution.mending import fit_mender
 from flatdist.execution.table import Table
+from flatdist.model.display import Summary, left_over
 from flatdist.model.drift import drift_warning
+from flatdist.model.explain import explain
 from flatdist.model.mend import Mend
 from flatdist.model.mending.mender import Mender
 from flatdist.model.model import Model
@@ -34,7 +38,6 @@ if TYPE_CHECKING:
     from zarr.abc.store import Store
 
     from flatdist.estimators.types import ByRow, TableLike
-from flatdist.execution.coordinator import Run, cut
 
 
 class FlatClustering(ClusterMixin, RowEstimator):
@@ -65,7 +68,8 @@ class FlatClustering(ClusterMixin, RowEstimator):
     missing : list or dict, optional
         Codes for a missing value: in every column, or by column, such as ``{"age": [999]}``.
     previous : FlatClustering, optional
-        A fitted model. Clusters that match its clusters keep their numbers.
+        A fitted model. Its clusters are fitted to the new rows and keep their numbers, unless
+        those rows clearly favour other clusters.
     bounds : str, pair or dict, optional
         What is known of the gaps in columns of numbers: "below" or "above" every observed value,
         or within (low, high). One for all columns, or by column, such as ``{"lead": (None, 0.5)}``.
@@ -76,7 +80,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         From 0 by falling size; −1 for an outlier; −2 for a row with too few values to tell.
         A Dask array if the input was lazy.
     confidence_ : (n,) float32
-        The probability that each label is right, and 0 for labels below 0.
+        The probability of each row's cluster, taking the clusters as given. 0 for labels below 0.
     n_clusters_ : int
         1 means that there is no evidence of groups.
     structure_ : "separated", "overlapping", "none" or "given"
@@ -90,6 +94,8 @@ class FlatClustering(ClusterMixin, RowEstimator):
         Each column's kind, the reason, and whether it was used.
     new_clusters_, gone_clusters_ : int64 arrays
         With `previous`, the labels that only this model has, and that only that one has.
+    moves_ : DataFrame
+        With `previous`, the fitted rows counted by that model's label (down) and this one's.
 
     Examples
     --------
@@ -171,7 +177,11 @@ class FlatClustering(ClusterMixin, RowEstimator):
         self.labels_, self.confidence_ = labels_and_confidence(run.predictions)
         # The predictions would hold the store.
         self._run: Run | None = replace(run, predictions=Table((), ()))
+        self._left_over = left_over(run.tally)
+        for name in ("moves_", "new_clusters_", "gone_clusters_"):
+            self.__dict__.pop(name, None)
         if self.previous is not None:
+            self.moves_ = run.moves
             self.new_clusters_ = np.setdiff1d(self.classes_, self.previous.classes_)
             self.gone_clusters_ = np.setdiff1d(self.previous.classes_, self.classes_)
 
@@ -242,6 +252,25 @@ class FlatClustering(ClusterMixin, RowEstimator):
         (n, n_clusters_) float64, in the order of `classes_`, a Dask array if X is lazy
         """
         return self._by_row(X, _probabilities)
+
+    def explain(self, X: TableLike) -> pd.DataFrame:
+        """Say why each row has its label.
+
+        Parameters
+        ----------
+        X : table
+
+        Returns
+        -------
+        DataFrame with a row for each of X, a Dask one if X is lazy
+            `cluster` and `confidence` are as in `labels_` and `confidence_`. `nearest` is the
+            likeliest cluster, which an outlier has too. `runner_up` is the likeliest other than
+            `cluster`, or −1 if there is none. `because` names up to three of the row's values that
+            favour `cluster` over `runner_up`, each taken on its own, the strongest first.
+        """
+        self._fitted()
+        data = unwrap(X)
+        return explained(data, self._aligned(data, explain), is_lazy(data))
 
     def score_samples(self, X: TableLike) -> ByRow:
         """Give the log-density of each row's observed values, in the data's own units.
@@ -354,21 +383,23 @@ class FlatClustering(ClusterMixin, RowEstimator):
             Then, for an outcome x, "x mean" or "x share", its 95% interval "x low" and "x high",
             and the "x rows" behind it. Levels are named as "x=level". Last comes each used
             column's median or commonest level. The description and these come from a random
-            sample of each cluster, of up to 2,000 rows. Row weights count throughout.
+            sample of each cluster, of up to 2,000 rows. Row weights count throughout. In an outcome,
+            a row also counts by its confidence.
         """
         model = self._fitted()
         if self._summary is None:
             assert self._run is not None
             self._summary = Profiles(model, self._run.tally).table(self._run.evidence.stability)
         if outcomes is None:
-            return self._summary.copy()
+            return Summary.of(self._summary, self._left_over)
         if self._run is None:
             raise FlatdistError(
                 "A loaded model has no rows to compare. Fit it again, or group the outcomes by "
                 "what predict gives."
             )
         labels = self.labels_ if self._run.weights is None else None
-        return with_outcomes(self._summary, compare(outcomes, model, self._run.tally, labels))
+        estimates = compare(outcomes, model, self._run.tally, labels, self.confidence_)
+        return Summary.of(with_outcomes(self._summary, estimates), self._left_over)
 
     def _repr_html_(self) -> str:
         if not hasattr(self, "n_clusters_"):
@@ -377,10 +408,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         if self.structure_ == "none":
             limited = self.min_cluster_size or self.radius or not self.n_clusters_
             found = counted(self.n_clusters_, "cluster") if limited else "no cluster structure"
-        with pd.option_context("display.max_colwidth", 200):
-            table = self.summary().to_html(max_rows=60, max_cols=30, float_format="{:.4g}".format)
-        plain = "tex2jax_ignore mathjax_ignore"  # or dollar signs in the cells would start formulas
-        return f'<div class="{plain}"><b>FlatClustering: {found}</b>{table}</div>'
+        return f"<div><b>FlatClustering: {found}</b>{self.summary()._repr_html_()}</div>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
@@ -400,6 +428,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
             "named": hasattr(self, "feature_names_in_"),
             "kinds": self.kinds and {str(name): str(kind) for name, kind in self.kinds.items()},
             "missing": self._codes.spelt(),
+            "left_over": self._left_over,
         }
         save_model(
             path,
@@ -434,7 +463,7 @@ class FlatClustering(ClusterMixin, RowEstimator):
         )
         estimator._adopt(model, settings, notes["named"])
         estimator._run, estimator._summary, estimator._evidence = None, clusters, evidence
-        estimator._mender = mender
+        estimator._mender, estimator._left_over = mender, notes.get("left_over", "")
         return estimator
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from dask.delayed import Delayed
 
 from flatdist.columns.audit import audit
@@ -13,6 +14,7 @@ from flatdist.columns.schema import Schema
 from flatdist.execution.answers import Answers
 from flatdist.execution.assign import Pass, assign
 from flatdist.execution.evidence import Evidence
+from flatdist.execution.previous import Previous
 from flatdist.execution.resume import from_format_1
 from flatdist.execution.rounds import Enlarge, Found, Rounds
 from flatdist.execution.scheduler import computing
@@ -36,14 +38,6 @@ MAJOR = 2 / 3
 MAX_RARE_ROUNDS = 8
 
 
-class Previous(NamedTuple):
-    """An earlier model, whose labels carry over."""
-
-    model: Model
-    #: Labels a block of the new table.
-    predict: Callable[[Any], np.ndarray]
-
-
 @dataclass(frozen=True)
 class Run:
     model: Model
@@ -55,6 +49,8 @@ class Run:
     sample: Any
     weights: np.ndarray | None
     evidence: Evidence
+    #: With a previous model, the rows by its label and by this one's.
+    moves: pd.DataFrame | None
 
 
 def cluster(
@@ -69,8 +65,8 @@ def cluster(
     saved: Model | None = None,
 ) -> Run:
     """Cluster a table. It is read to sample it, again if τ outgrows that, and twice at most to
-    label it. `weights` has a block of numbers for each of its blocks. `saved` is the model that
-    lies beside a store of format 1."""
+    label it, and once more for a `previous` model. `weights` has a block of numbers for each of its
+    blocks. `saved` is the model that lies beside a store of format 1."""
     settings.check(table.n_rows)
     with computing():
         records, source = open_records(store), Source(table, weights, settings.seed)
@@ -92,12 +88,14 @@ def cluster(
             if (migrated := from_format_1(records, rows.table, pool, saved)) is not None:
                 model, labelled = migrated[0], _assign(rows, pool, *migrated, progress)
             else:
-                model, labelled = fitting.run()
+                model, labelled = fitting.run(previous, sample, own_weights)
             model, tally, predictions = _named(model, labelled, table, settings, previous)
+            moves = previous and previous.moves(rows.table, predictions, model)
             progress("clusters", model.n_clusters, model.n_clusters)
         chosen_model = fitting.chosen if settings.n_clusters and fitting.chosen else model
         answers = Answers(pool, source, chosen_model, fitting.search).detached()
-    return Run(model, tally, predictions, sample, own_weights, Evidence(model, answers, tally.kept))
+    evidence = Evidence(model, answers, tally.kept)
+    return Run(model, tally, predictions, sample, own_weights, evidence, moves)
 
 
 def cut(run: Run, settings: Settings, previous: Previous | None) -> Run:
@@ -107,13 +105,16 @@ def cut(run: Run, settings: Settings, previous: Previous | None) -> Run:
     assert answers.source is not None
     settings.check(answers.source.table.n_rows)
     with computing():
-        model = answers.model(settings.n_clusters)
+        asked = replace(answers, pool=replace(answers.pool, settings=settings))
+        model = previous and previous.refit(run.sample, run.weights, asked)
+        model = model or answers.model(settings.n_clusters)
         labelled = _assign(answers.source, answers.pool, model, open_records(None), quiet)
         model, tally, predictions = _named(
             model, labelled, answers.source.table, settings, previous
         )
+        moves = previous and previous.moves(answers.source.table, predictions, model)
     evidence = Evidence(model, answers, tally.kept)
-    return replace(run, model=model, tally=tally, predictions=predictions, evidence=evidence)
+    return Run(model, tally, predictions, run.sample, run.weights, evidence, moves)
 
 
 def _assign(rows: Source, pool: Pool, model: Model, records: Records, progress: Progress) -> Pass:
@@ -145,10 +146,19 @@ class _Fitting:
     search: Search | None = None
     chosen: Model | None = None
 
-    def run(self) -> tuple[Model, Pass]:
-        first, second = self.records / "pass-1", self.records / "pass-2"
+    def run(
+        self, previous: Previous | None, sample: Any, weights: np.ndarray | None
+    ) -> tuple[Model, Pass]:
+        first = self.records / "pass-1"
         model = first.checkpoint_as(Form(pack_model, unpack_model), "model", self._search)
-        self.chosen, labelled = model, self._assign(model, first)
+        self.chosen = model
+        if previous is not None:
+            own = first / f"after-{previous.checksum}"
+            if (packed := own.checkpoint("model", self._refit, previous, sample, weights)).size:
+                self.records, first, model = own, own / "pass-1", unpack_model(packed)
+                if self.pool.settings.n_clusters is not None:
+                    return model, self._assign(model, first)
+        labelled, second = self._assign(model, first), self.records / "pass-2"
         if (packed := second.checkpoint("model", self._complete, model, labelled.tally)).size:
             labelled = self._assign(model := unpack_model(packed), second)
         return model, labelled
@@ -162,6 +172,13 @@ class _Fitting:
             return pool.model_of_nothing()
         self.search, mixture = found.search, pool.large_enough(self._peel(found, pool, enlarge))
         return pool.model(mixture, found.structure, found.fit.ceiling)
+
+    def _refit(self, previous: Previous, sample: Any, weights: np.ndarray | None) -> np.ndarray:
+        """Return the packed model with the previous one's clusters, if those stand."""
+        assert self.chosen is not None
+        answers = Answers(self.pool, self.rows, self.chosen, self.search)
+        model = previous.refit(sample, weights, answers)
+        return np.empty(0, np.uint8) if model is None else pack_model(model)
 
     def _peel(self, found: Found, pool: Pool, enlarge: Enlarge) -> Mixture:
         """Take out a cluster that crowded the others out of the sample, and search the rest."""

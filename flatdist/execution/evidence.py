@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,8 @@ from flatdist.execution.table import constant, task
 from flatdist.execution.workspace import quiet
 from flatdist.mixture import em
 from flatdist.mixture.sample import Sample
-from flatdist.model.model import Model
+from flatdist.model.alternatives import Alternative, described, most_distinct
+from flatdist.model.model import UNDECIDED, Model
 from flatdist.model.tally import Kept
 from flatdist.selection import evidence
 from flatdist.selection.agreement import adjusted_rand
@@ -128,6 +129,24 @@ class Evidence:
             if np.isnan(table.loc[k, "stability"]):
                 table.loc[k, "stability"] = pd.Series(self.stability).mean()
         return table.assign(suggested=table.index == suggested).rename_axis("n_clusters")
+
+    def alternatives(self, block: Any, weights: np.ndarray | None) -> list[Alternative]:
+        """Describe the best answers that differ from this one, by random rows of the table."""
+        if self._many or self.answers.pool.settings.radius is not None:
+            return []
+        scores = self.table["score"].loc[2:MAX_JUDGED].dropna()
+        counts = scores.index.intersection(self.answers.verdict.counts).difference(
+            [self.model.n_clusters]
+        )
+        with locally(), computing():
+            labels = compute(map(self.answers.search.labels, counts))
+            chosen = self.model.decide(self._sample.rows)[0] - UNDECIDED
+            best = most_distinct(chosen, dict(zip(counts, labels, strict=True)), scores.to_dict())
+            if (suggested := self.table["suggested"].idxmax()) in counts.difference(best):
+                best = [suggested, *best[:-1]]
+            return [
+                described(int(k), self.answers.model(k), self.model, block, weights) for k in best
+            ]
 
     def _measures(self, counts: list[int]) -> pd.DataFrame:
         space, *labels = compute(

@@ -16,8 +16,8 @@ from flatdist.errors import BadCell, FlatdistError
 from flatdist.model.model import Model
 from flatdist.model.tally import Tally
 
-#: Levels of an outcome that get a share: the commonest.
-MAX_LEVELS = 12
+#: Levels of an outcome that get a share of their own: the commonest. The others share one.
+MAX_LEVELS, OTHER = 40, "(any other)"
 COVERAGE = 0.95
 
 
@@ -49,9 +49,14 @@ class Outcomes:
         """Tell numbers from levels, and choose the levels, in some rows of the outcomes."""
         return cls(tuple(_column(cells_of(sample, j)) for j in range(sample.shape[1])), classes)
 
-    def sums(self, block: pd.DataFrame, labels: np.ndarray, weights: Any = None) -> np.ndarray:
-        """Return (estimates, 7, k) sums of 1, w, w², wx, w²x, w²x² and [x is neither 0 nor 1]."""
-        weights = np.ones(len(labels)) if weights is None else weights
+    def sums(
+        self, block: pd.DataFrame, labels: np.ndarray, weights: Any = None, confidence: Any = 1.0
+    ) -> np.ndarray:
+        """Return (estimates, 7, k) sums of 1, w, w², wx, w²x, w²x² and [x is neither 0 nor 1].
+
+        w is a row's weight times the probability of its cluster, so that a guess counts for less.
+        """
+        weights = (np.ones(len(labels)) if weights is None else weights) * confidence
         places, k, found = np.searchsorted(self.classes, labels), len(self.classes), []
         for j, column in enumerate(self.columns):
             values = column.read(cells := cells_of(block, j))
@@ -63,7 +68,7 @@ class Outcomes:
             known = (values == values) & (labels >= 0) & (weights > 0)
             values, w, own = values[known], weights[known], places[known]
             base = [np.bincount(own, terms, k) for terms in (None, w, w * w)]
-            for level in range(len(column.levels) or 1):
+            for level in range(len(column.levels) + 1):
                 x = values == level if column.levels else values
                 wx = w * (x - column.origin)
                 terms = wx, w * wx, wx * wx, (x != 0) & (x != 1)
@@ -72,9 +77,14 @@ class Outcomes:
 
     def estimates(self, sums: np.ndarray) -> list[Estimate]:
         """Finish the total of all blocks' sums."""
-        parts = [(column, level) for column in self.columns for level in column.levels or [None]]
+        parts = [
+            (column, level)
+            for column in self.columns
+            for level in ((*column.levels, OTHER) if column.levels else [None])
+        ]
         with np.errstate(invalid="ignore", divide="ignore"):
-            return [_estimate(*part, own) for part, own in zip(parts, sums, strict=True)]
+            found = [_estimate(*part, own) for part, own in zip(parts, sums, strict=True)]
+        return [own for own in found if own.level != OTHER or (own.value > 0).any()]
 
 
 def _column(cells: pd.Series) -> Column:
@@ -95,6 +105,12 @@ def _column(cells: pd.Series) -> Column:
         texts.iloc[codes].value_counts().sort_index().sort_values(ascending=False, kind="stable")
     )
     levels = spelt.index[~spelt.index.str.casefold().duplicated()] if len(spelt) else []
+    if len(levels) > MAX_LEVELS:  # then a value that only one row has may well identify it
+        levels = levels[spelt[levels].to_numpy() > 1]
+        if not len(levels):
+            raise FlatdistError(
+                f"The outcome {name!r} has another text in every row. Group its values first."
+            )
     return Column(name, Kind.CATEGORY, "", tuple(sorted(levels[:MAX_LEVELS])))
 
 
@@ -116,10 +132,12 @@ def _estimate(column: Column, level: str | None, sums: np.ndarray) -> Estimate:
     return Estimate(column.name, level, "share", value, low, high, rows)
 
 
-def compare(outcomes: Any, model: Model, tally: Tally, labels: Any = None) -> list[Estimate]:
+def compare(
+    outcomes: Any, model: Model, tally: Tally, labels: Any = None, confidence: Any = None
+) -> list[Estimate]:
     """Compare clusters on named columns of the kept rows, or on values for all fitted rows.
 
-    Without the `labels` of all rows, only the kept rows of those values count.
+    Without the `labels` and the `confidence` of all rows, only the kept rows of those values count.
     """
     kept, n_rows = tally.kept, int(tally.counts[0].sum())
     if isinstance(outcomes, str | int | list | tuple | pd.Index):
@@ -143,8 +161,9 @@ def compare(outcomes: Any, model: Model, tally: Tally, labels: Any = None) -> li
             _check_order(frame.index, kept.numbers, kept.block.index)
         frame = frame if labels is not None else frame.iloc[kept.numbers]
     found = Outcomes.of(frame, model.classes)
-    rows = (kept.labels, kept.weights) if labels is None else (np.asarray(labels),)
-    return found.estimates(found.sums(frame, *rows))
+    if labels is None:
+        return found.estimates(found.sums(frame, kept.labels, kept.weights, kept.confidence))
+    return found.estimates(found.sums(frame, np.asarray(labels), None, np.asarray(confidence)))
 
 
 def _left_out(name: str, model: Model, block: Any) -> pd.Series:

@@ -22,19 +22,22 @@ def completed(model: Model, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     return factors.centres[likeliest] + rows.offsets(likeliest, factors), likeliest
 
 
-def plane(model: Model, rows: Rows, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Project rows, (n, 2), on the principal plane of their clusters' centres and spreads.
-
-    Each row stands for `weights` rows of the table. Codes enter as an indicator for each level.
-    """
+def points_of(model: Model, rows: Rows) -> np.ndarray:
+    """Return the rows with their gaps filled, and with an indicator for each level of a code."""
     numbers, likeliest = completed(model, rows)
     encoding = model.encoding
     levels = np.exp(model.mixture.levels[likeliest, :-1])
     column_of = np.repeat(np.arange(len(encoding.coded)), np.diff(encoding.starts))
     codes = rows.codes[:, column_of]
     levels = np.where(codes < levels.shape[1], codes == np.arange(levels.shape[1]), levels)
-    points = np.hstack([numbers, levels]) * np.sqrt(model.mixture.column_weights[:-1])
+    return np.hstack([numbers, levels]) * np.sqrt(model.mixture.column_weights[:-1])
 
+
+def plane(points: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Project points, to (n, 2), on the principal plane of their clusters' centres and spreads.
+
+    Each point stands for `weights` rows of the table.
+    """
     inside = labels >= 0 if (labels >= 0).any() else labels < 0
     own, weights = points[inside].astype(float), weights[inside]
     places = np.unique(labels[inside], return_inverse=True)[1]

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from flatdist.columns.audit import MAX_LEVELS
 from flatdist.columns.schema import Kind
+from flatdist.density.graph import membership
 from flatdist.model.contrasts import Contrasts, Strata, contrasts
 from flatdist.model.model import Model
 from flatdist.model.plane import completed
@@ -21,6 +23,12 @@ from flatdist.model.words import Phrase, percent, short
 MAX_TRAITS, MIN_CONTRAST = 3, 0.2
 #: Lying in the middle says less than lying at one end, and counts this much.
 MIDDLE_WEIGHT = 0.8
+#: A cluster is neither high nor low if over this share of the others lie clearly on each side.
+MAX_BEYOND = 0.25
+#: A trait needs this many values in the cluster and outside it, or those of half of the rows.
+MIN_VALUES = 20
+#: A figure says how many values it rests on if fewer than this share of the rows have one.
+MOSTLY_KNOWN = 0.8
 #: Clusters track a column's gaps if one's share of gaps differs by this from the others' share.
 MIN_GAP_CONTRAST = 0.25
 #: Clusters restate a column whose value gives the cluster of this share of the rows of each.
@@ -62,21 +70,52 @@ class Profiles:
         return np.array([column.kind.value for column in self.model.schema.features])
 
     @cached_property
+    def _features(self) -> np.ndarray:
+        model, features = self.model, self.model.schema.read(self._kept.block)
+        if features.ndim == 2:
+            return features
+        points = completed(model, model.rows(features))[0]
+        return points * model.encoding.scale + model.encoding.offset
+
+    @cached_property
     def contrasts(self) -> Contrasts:
-        model = self.model
-        if not model.n_clusters:
+        if not self.model.n_clusters:
             return Contrasts(*np.empty((len(Contrasts._fields), len(self._kinds), 0)))
-        features = model.schema.read(self._kept.block)
-        if features.ndim == 3:
-            points = completed(model, model.rows(features))[0]
-            features = points * model.encoding.scale + model.encoding.offset
-        return contrasts(features, np.isin(self._kinds, [Kind.CATEGORY, Kind.ORDINAL]), self.strata)
+        coded = np.isin(self._kinds, [Kind.CATEGORY, Kind.ORDINAL])
+        return contrasts(self._features, coded, self.strata)
+
+    @cached_property
+    def n_known(self) -> np.ndarray:
+        """(columns, k): the values that each cluster's sample has."""
+        known = self._features == self._features
+        return (membership(self.strata.places.astype(int)) @ known).T.astype(int)
+
+    def basis(self, f: int, c: int) -> str:
+        """Say how many values a figure rests on, or return "" if most rows have one."""
+        known, rows = self.n_known[f, c], self.strata.counts[c]
+        sampled = " sampled" * bool(rows < self.tally.sizes[c])
+        return f"known for {known:,} of {rows:,}{sampled}" * bool(known < MOSTLY_KNOWN * rows)
+
+    def level_shares(self, f: int) -> tuple[list[str], np.ndarray]:
+        """Return the levels of a column that `has_levels`, and their (levels, k) shares."""
+        known = (values := self._features[:, f]) == values
+        levels, codes = np.unique(values[known], return_inverse=True)
+        sums = np.zeros((len(levels), self.model.n_clusters))
+        np.add.at(sums, (codes, self.strata.places[known]), self.strata.weights[known])
+        names = [str(self._spelt(f, 0, level)) for level in levels]
+        return names, sums / np.maximum(sums.sum(axis=0), 1e-300)
 
     @cached_property
     def by_level(self) -> np.ndarray:
         """Whether each column is told by shares: a category, or a yes/no column."""
         two = (self.contrasts.n_values == 2).any(axis=1)
         return (self._kinds == Kind.CATEGORY) | ((self._kinds == Kind.ORDINAL) & two)
+
+    @cached_property
+    def has_levels(self) -> np.ndarray:
+        """Whether each column is a category or an ordinal, with few enough values to list."""
+        few = (self.contrasts.n_values <= MAX_LEVELS + 1).all(axis=1)
+        return few & np.isin(self._kinds, [Kind.CATEGORY, Kind.ORDINAL])
 
     def _errors(self, variances: np.ndarray) -> np.ndarray:
         """Turn the (…, k) variances of clusters' means into standard errors of contrasts."""
@@ -96,13 +135,18 @@ class Profiles:
         if self.model.n_clusters < 2:
             return np.full(own.shift.shape, HIGH), np.zeros(own.shift.shape)
         least, most = (end.reduce(own.median, 1, keepdims=True) for end in (np.fmin, np.fmax))
+        below = np.array([(own.median < edge[:, None]).sum(1) for edge in own.lower.T]).T
+        above = np.array([(own.median > edge[:, None]).sum(1) for edge in own.upper.T]).T
+        between = np.minimum(below, above) > MAX_BEYOND * (self.model.n_clusters - 1)
+        # δ weighs the other clusters by their size, so beside a large one the middle would be low.
+        middle = np.where(between, np.fmax(own.centrality, abs(own.shift)), own.centrality)
         options = np.nan_to_num(
             [
-                own.shift * (own.median > least),
-                -own.shift * (own.median < most),
+                own.shift * ((own.median > least) & ~between),
+                -own.shift * ((own.median < most) & ~between),
                 own.shift * ((own.median == least) & (own.upper > own.median)),
                 -own.shift * ((own.median == most) & (own.lower < own.median)),
-                own.centrality * MIDDLE_WEIGHT * ((least < own.lower) & (own.upper < most)),
+                middle * MIDDLE_WEIGHT * ((least < own.lower) & (own.upper < most)),
                 own.marker_share - own.marker_elsewhere,
             ]
         )
@@ -114,6 +158,11 @@ class Profiles:
         margins = np.sqrt(2 * np.log(20 + len(own.shift))) * errors
         strengths = options.max(axis=0) * n_known / (n_known + 1)
         shown = (strengths >= MIN_CONTRAST) & (strengths > margins)
+        for known, rows in (
+            (self.n_known, self.strata.counts),
+            (self.n_known.sum(1)[:, None] - self.n_known, len(self._features) - self.strata.counts),
+        ):
+            shown &= known >= np.minimum(MIN_VALUES, rows / 2)
         return options.argmax(axis=0), np.where(shown, strengths - margins, 0)
 
     @property
@@ -128,24 +177,25 @@ class Profiles:
             return Phrase(short(value, spread))
         if value >= len(levels):
             return Phrase("a rare level")
-        return Phrase("{}", (levels[int(value)][:80],))
+        return Phrase("{}", (levels[int(value)],))
 
     def _trait(self, f: int, c: int) -> Phrase:
         own, trait = self.contrasts, self._traits[0][f, c]
         name = Phrase("{}", (self.model.schema.features[f].name,))
+        end = f"; {basis})" if (basis := self.basis(f, c)) else ")"
         if trait == LEVEL:
             here, there = percent(own.marker_share[f, c]), percent(own.marker_elsewhere[f, c])
-            words = f"{{}} is more often {{}} ({here} against {there})"
-            words = f"{{}} is {{}} ({here})" if own.marker_share[f, c] > 0.5 else words
-            return Phrase.of(words, name, self._spelt(f, c, own.marker[f, c]))
+            words = f"{{}} is more often {{}} ({here} against {there}"
+            words = f"{{}} is {{}} ({here}" if own.marker_share[f, c] > 0.5 else words
+            return Phrase.of(words + end, name, self._spelt(f, c, own.marker[f, c]))
         words, values = {
-            HIGH: ("high {} (about {})", own.median),
-            LOW: ("low {} (about {})", own.median),
-            RAISED: ("often high {} (a quarter at {} or above)", own.upper),
-            LOWERED: ("often low {} (a quarter at {} or below)", own.lower),
-            MIDDLE: ("mid-range {} (about {})", own.median),
+            HIGH: ("high {} (about {}", own.median),
+            LOW: ("low {} (about {}", own.median),
+            RAISED: ("often high {} (a quarter at {} or above", own.upper),
+            LOWERED: ("often low {} (a quarter at {} or below", own.lower),
+            MIDDLE: ("mid-range {} (about {}", own.median),
         }[trait]
-        return Phrase.of(words, name, self._spelt(f, c, values[f, c]))
+        return Phrase.of(words + end, name, self._spelt(f, c, values[f, c]))
 
     @cached_property
     def descriptions(self) -> list[Phrase]:

@@ -16,6 +16,8 @@ CLUSTER_ROWS = 2000
 KEPT_ROWS, KEPT_CELLS = 2**16, 2**22
 #: Blocks offer this many times the rows that a cluster's expected size calls for.
 SPARE = 1.5
+#: A row is a sure member of its cluster from this confidence on.
+SURE = 0.8
 
 
 class Quotas(NamedTuple):
@@ -50,7 +52,7 @@ class Kept(NamedTuple):
 
 
 class Tally(NamedTuple):
-    #: (2, labels from −2 up): the rows, and their total weight
+    #: (3, labels from −2 up): the rows, their total weight, and the rows that are `SURE`
     counts: np.ndarray
     kept: Kept
 
@@ -65,6 +67,10 @@ class Tally(NamedTuple):
     @property
     def sizes(self) -> np.ndarray:
         return self.counts[0, 2:].astype(np.int64)
+
+    @property
+    def sure(self) -> np.ndarray:
+        return self.counts[2, 2:].astype(np.int64)
 
     @property
     def shares(self) -> np.ndarray:
@@ -84,7 +90,7 @@ class Tally(NamedTuple):
         predictions: np.ndarray,
         quotas: Quotas,
     ) -> Tally:
-        counts, rows = _offered(predictions[0], first_row, quotas)
+        counts, unsure, rows = _offered(predictions[0], predictions[1], first_row, quotas)
         labels = predictions[0, rows].astype(np.int32)
         chosen = _least(rows + first_row, labels - UNDECIDED, quotas)
         rows, labels, totals = rows[chosen], labels[chosen], counts
@@ -98,7 +104,7 @@ class Tally(NamedTuple):
             own,
             take_rows(block, rows),
         )
-        return cls(np.array([counts, totals], float), kept)
+        return cls(np.array([counts, totals, counts - unsure], float), kept)
 
 
 def merge_tallies(quotas: Quotas, *tallies: Tally) -> Tally:
@@ -136,11 +142,18 @@ def _keys(numbers: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _offered(labels: np.ndarray, first_row: int, quotas: Quotas) -> tuple[np.ndarray, np.ndarray]:
-    """Count a block's rows by label, and return a few more of them than `_least` will keep."""
-    counts, bounds = np.zeros(len(quotas.rows), np.int64), np.empty(len(quotas.rows))
-    for label in labels:
-        counts[np.uint32(np.int32(label) - UNDECIDED)] += 1
+def _offered(
+    labels: np.ndarray, confidence: np.ndarray, first_row: int, quotas: Quotas
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Count a block's rows by label, and those that are not sure. Also return a few more of them
+    than `_least` will keep."""
+    both, bounds = np.zeros((2, len(quotas.rows)), np.int64), np.empty(len(quotas.rows))
+    for i, label in enumerate(labels):
+        unsure = confidence[i] < SURE - 5e-5  # as files round it to four places
+        both[np.uint32(unsure), np.uint32(np.int32(label) - UNDECIDED)] += 1
+    counts = np.empty(len(bounds), np.int64)
+    for p in range(len(bounds)):
+        counts[p] = both[0, p] + both[1, p]
     for p, most in enumerate(quotas.rows):  # keys are uniform, so these all but surely suffice
         enough = (most + 8 * np.sqrt(most) + 20) / counts[p]
         bounds[p] = max(min(enough, quotas.keys[p]), 20 / counts[p])
@@ -149,4 +162,4 @@ def _offered(labels: np.ndarray, first_row: int, quotas: Quotas) -> tuple[np.nda
         rows[n_found] = i
         bound = bounds[np.uint32(np.int32(labels[i]) - UNDECIDED)]
         n_found += np.uint64(_key(first_row + i) < bound)
-    return counts, rows[:n_found].copy()
+    return counts, both[1], rows[:n_found].copy()

@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from math import floor, inf, log10
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flatdist.columns.cells import as_text
+from flatdist.columns.schema import cells_of
 
 
 class Phrase(NamedTuple):
@@ -35,6 +40,19 @@ def counted(number: int, noun: str) -> str:
     ('1 cluster', '1,200 lines')
     """
     return f"{number:,} {noun}{'s' * int(number != 1)}"
+
+
+def unplaced(n_outliers: int, n_undecided: int) -> str:
+    """Count the rows that are in no cluster."""
+    rows = counted(n_undecided, "row")
+    return f"{counted(n_outliers, 'outlier')}; {rows} with too few values to tell."
+
+
+def cell_texts(block: Any, j: int, rows: Any) -> np.ndarray:
+    """Write some cells of a block's column as the user knows them, and a gap as ""."""
+    cells = cells_of(block, j).iloc[rows]
+    codes, texts = as_text(cells.astype(str).where(cells.notna()) if cells.dtype == "f4" else cells)
+    return np.append(texts.to_numpy(object), "")[codes]
 
 
 def percent(share: float) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 
 from flatdist.columns.blocks import take_rows
 from flatdist.model.joins import ward_joins
+from flatdist.model.layout import clearer
 from flatdist.model.model import OUTLIER, UNDECIDED, Model
-from flatdist.model.plane import FAR_SHARE, plane
+from flatdist.model.plane import FAR_SHARE, plane, points_of
 from flatdist.model.tally import Tally
 from flatdist.report import pictures
 
@@ -36,6 +37,8 @@ class Picture(NamedTuple):
     n_numbered: int
     #: Whether dots were moved a little, since rows of nothing but codes would coincide.
     jittered: bool
+    #: Whether it shows the graph of close pairs, since no plane parts the clusters.
+    graph: bool
 
 
 def _dots(model: Model, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
@@ -69,9 +72,11 @@ def picture(model: Model, tally: Tally) -> Picture | None:
     if not rows.size:
         return None
     labels, encoded = tally.kept.labels[rows], model.rows(take_rows(tally.kept.block, rows))
-    points = plane(model, encoded, labels, weights)
+    points = plane(whole := points_of(model, encoded), labels, weights)
     if jittered := not encoded.n_columns:
         points += np.random.default_rng(0).normal(0, 0.01 * np.ptp(points), points.shape)
+    if (laid_out := clearer(whole, points, labels)) is not None:
+        points, jittered = laid_out, False
     inside = (labels != OUTLIER) | (labels == OUTLIER).all()
     centre, half = _frame(points[inside], weights[inside])
     points = (points - centre) / half
@@ -91,7 +96,7 @@ def picture(model: Model, tally: Tally) -> Picture | None:
         numbered.append(pictures.number_clusters(axes, clusters[order], places[order]))
 
     svg = pictures.embedded("picture", pictures.FIGURE_WIDTH * half[1] / half[0] + 0.05, draw)
-    return Picture(svg, len(rows), int(far.sum()), numbered[0], jittered)
+    return Picture(svg, len(rows), int(far.sum()), numbered[0], jittered, laid_out is not None)
 
 
 def tree(model: Model, labels: np.ndarray) -> str:

@@ -3,12 +3,18 @@
 from functools import partial
 from typing import Any
 
+from flatdist.model import words
+from flatdist.model.tally import SURE
 from flatdist.model.words import Phrase, counted, percent, short
 
 #: Hennig's bounds on a cluster's mean Jaccard index: below the first it dissolves.
 UNSTABLE, SOLID = 0.6, 0.85
 #: Clusters that a sentence lists, and numbers of them that a table does.
 MAX_LISTED = 10
+#: The reader is warned if more than this share of the clustered rows are not sure members.
+MANY_GUESSES = 0.1
+#: A part of a cluster is named from this share on.
+LEAST_PART = 0.05
 
 
 def headline(summary: dict[str, Any]) -> str:
@@ -26,8 +32,7 @@ def _as_asked(summary: dict[str, Any]) -> bool:
 
 
 def unplaced(summary: dict[str, Any]) -> str:
-    outliers, rows = counted(summary["n_outliers"], "outlier"), summary["n_undecided"]
-    return f"{outliers}; {counted(rows, 'row')} with too few values to tell."
+    return words.unplaced(summary["n_outliers"], summary["n_undecided"])
 
 
 def cluster_line(cluster: dict[str, Any], several: bool) -> str:
@@ -42,42 +47,99 @@ def cluster_line(cluster: dict[str, Any], several: bool) -> str:
 def findings(summary: dict[str, Any]) -> list[Phrase]:
     """Say what kind of answer this is."""
     found = [Phrase(" ".join(filter(None, [_structure(summary), _suggestion(summary)])))]
+    if summary["n_clusters"] > 1 and _guessed(summary) <= MANY_GUESSES:
+        found.append(Phrase(_sure(summary)))
     if weight := summary["weight"]:
         found.append(
             Phrase("Shares and profiles are weighted by {}. Rows are plain counts.", (weight,))
         )
     if previous := summary["previous"]:
         new, gone = (_listed(previous[key]) or "none" for key in ("new", "gone"))
-        words = f"Clusters that match those of {{}} keep their numbers. New: {new}. Gone: {gone}."
-        found.append(Phrase(words, (previous["run"],)))
+        text = (
+            "The clusters of {} are kept, with their numbers, unless these rows clearly favour "
+            f"others. New: {new}. Gone: {gone}."
+        )
+        if moves := summary["moves"]:
+            stayed = sum(move["rows"] for move in moves if move["previous"] == move["cluster"])
+            text += f" That run's model gives {percent(stayed / summary['n_rows'])} of these rows"
+            text += " the same label."
+        found.append(Phrase(text, (previous["run"],)))
     return found
+
+
+def _guessed(summary: dict[str, Any]) -> float:
+    sure, rows = (sum(c[key] for c in summary["clusters"]) for key in ("sure", "rows"))
+    return 1 - sure / rows
+
+
+def _sure(summary: dict[str, Any]) -> str:
+    sure = counted(sum(cluster["sure"] for cluster in summary["clusters"]), "row")
+    return (
+        f"The cluster is sure, with a confidence of {SURE} or more, for {sure}: "
+        f"{percent(1 - _guessed(summary))} of those that have one."
+    )
 
 
 def cautions(summary: dict[str, Any]) -> list[Phrase]:
     """Say what should keep a reader from building on the clusters."""
     found = []
+    if summary["n_clusters"] > 1 and _guessed(summary) > MANY_GUESSES:
+        guesses = (
+            f" The other {percent(_guessed(summary))} are best guesses: they lie between clusters, "
+            "or lack the values that tell. They are counted in the clusters' sizes."
+        )
+        found.append(Phrase(_sure(summary) + guesses))
     if restated := summary["restated_column"]:
         rows = "sampled rows" if summary["rows_sampled_per_cluster"] else "clustered rows"
-        words = (
+        text = (
             "The clusters restate the column {}: it alone gives the cluster of "
             f"{percent(restated['share'])} of the {rows} that have a value in it. "
             + ("No other column stands out." if restated["alone"] else "Other columns differ too.")
             + " To look for other groups, leave it out with --ignore."
         )
-        found.append(Phrase(words, (restated["column"],)))
+        found.append(Phrase(text, (restated["column"],)))
     weak = [c["cluster"] for c in summary["clusters"] if is_unstable(c)]
     if weak and summary["n_clusters"] > 1:
         subject = "Clusters {} are" if len(weak) > 1 else "Cluster {} is"
-        words = f" unstable: stability is below {UNSTABLE} when halves are clustered afresh."
-        found.append(Phrase(subject.format(_listed(weak)) + words))
-    if tracked := list(summary["columns_whose_gaps_follow_clusters"]):
-        names = ", ".join(["{}"] * len(tracked[:5]))
-        more = f" and {counted(len(tracked) - 5, 'more column')}" * (len(tracked) > 5)
-        words = (
-            f"The clusters differ in the gaps of {names}{more}. Check whether they reflect how "
-            "the data were collected."
+        text = (
+            f" unstable (below {UNSTABLE}): half of the rows, clustered on their own, often give "
+            "other borders."
         )
-        found.append(Phrase(words, tuple(tracked[:5])))
+        found.append(Phrase(subject.format(_listed(weak)) + text))
+    if widest := summary["widest_gaps"]:
+        more = len(summary["columns_whose_gaps_follow_clusters"]) - len(widest)
+        end = f"The same goes for {counted(more, 'more column')}. " * (more > 0)
+        end += "Check whether the clusters reflect how the data were collected."
+        found.append(Phrase.joined([*map(_gaps, widest), Phrase(end)], " "))
+    return found
+
+
+def _gaps(column: dict[str, Any]) -> Phrase:
+    most, least = (
+        f"{percent(column[end]['share'])} of cluster {column[end]['cluster']}"
+        for end in ("most", "least")
+    )
+    return Phrase(f"{{}} is missing for {most} and {least}.", (column["column"],))
+
+
+def drawn_from(parts: list[dict[str, Any]]) -> str:
+    """Say from which of this run's clusters another answer's cluster takes its rows.
+
+    >>> drawn_from([{"cluster": 2, "share": 0.7}, {"cluster": 0, "share": 0.3}])
+    '70% from cluster 2, 30% from cluster 0'
+    """
+    named = [part for place, part in enumerate(parts) if not place or part["share"] >= LEAST_PART]
+    text = ", ".join(f"{percent(own['share'])} from cluster {own['cluster']}" for own in named)
+    return text or "Rows that this run leaves out"
+
+
+def moved(summary: dict[str, Any]) -> dict[int, list[dict[str, int]]]:
+    """Group the moves by the earlier label, the largest first."""
+    found: dict[int, list[dict[str, int]]] = {}
+    for move in sorted(
+        summary["moves"], key=lambda m: (m["previous"] < 0, m["previous"], -m["rows"])
+    ):
+        found.setdefault(move["previous"], []).append(move)
     return found
 
 
@@ -123,22 +185,24 @@ def _limits(summary: dict[str, Any]) -> str:
 
 def _structure(summary: dict[str, Any]) -> str:
     structure = summary["structure"]
+    if structure == "given" and not summary["settings"]["n_clusters"]:
+        return "The number of clusters was chosen for an earlier run, and is no evidence of groups."
     if structure == "given":
         return (
             "--n-clusters set the number of clusters, so it is a choice and no evidence that the "
             "rows form that many groups. Run without it to test for groups."
         )
-    words = {
+    text = {
         "separated": "These groups are clearly separate: few rows lie between them.",
-        "overlapping": "These clusters fit the rows better than a single group does, but they are "
-        "not all parted by clear valleys, and rows near a border could go either way.",
+        "overlapping": "These clusters describe the rows better than one group does, but some "
+        "run into each other, so rows near a border could go either way.",
         "none": "There is no evidence that the rows form separate groups.",
     }[structure]
     if not (chosen := _limits(summary)):
-        return words
+        return text
     if structure == "none":
         return f"No two clusters were kept with {chosen}. Other settings may find groups."
-    return f"{words} Their number depends on {chosen}."
+    return f"{text} Their number depends on {chosen}."
 
 
 def _suggestion(summary: dict[str, Any]) -> str:

@@ -19,7 +19,10 @@ def summarise(
     outcomes: Sequence[Estimate],
     settings: Settings,
 ) -> dict[str, Any]:
-    """Return plain values, with None for a number that could not be measured."""
+    """Return plain values, with None for a number that could not be measured.
+
+    `answers.comparisons` fills in the alternatives and the moves.
+    """
     model, tally, weights = profiles.model, profiles.tally, settings.column_weights or {}
     return {
         "n_rows": int(tally.counts[0].sum()),
@@ -27,12 +30,15 @@ def summarise(
         "structure": model.structure,
         "n_outliers": tally.n_outliers,
         "n_undecided": tally.n_undecided,
-        "clusters": _records(clusters.iloc[:, :4]),
+        "clusters": _records(clusters.iloc[:, :4].assign(sure=tally.sure)),
         "rows_sampled_per_cluster": _sampled(profiles),
         "evidence": _records(evidence),
         "outcomes": [_outcome(estimate, model.classes) for estimate in outcomes],
         "restated_column": profiles.restated and profiles.restated._asdict(),
         "columns_whose_gaps_follow_clusters": profiles.tracked_gaps(),
+        "widest_gaps": [_extremes(profiles, name) for name in list(profiles.tracked_gaps())[:3]],
+        "alternatives": [],
+        "moves": [],
         "columns": [
             {
                 "name": column.name,
@@ -45,6 +51,19 @@ def summarise(
             for column in model.schema.columns
         ],
     }
+
+
+def _extremes(profiles: Profiles, name: str) -> dict[str, Any]:
+    """Find the clusters with the most and the fewest gaps in a column, among those of some size."""
+    f = [column.name for column in profiles.model.schema.features].index(name)
+    gaps, shares = profiles.gaps[0][f], profiles.strata.shares
+    some = np.flatnonzero(profiles.tracks_gaps[f] | (shares >= shares.mean() / 4))
+    some = some if len(some) > 1 else np.arange(len(gaps))
+    most, least = (
+        {"cluster": int(profiles.model.classes[c]), "share": float(gaps[c])}
+        for c in (some[gaps[some].argmax()], some[gaps[some].argmin()])
+    )
+    return {"column": name, "most": most, "least": least}
 
 
 def _sampled(profiles: Profiles) -> int | None:
