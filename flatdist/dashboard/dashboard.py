@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from html import escape
-from pathlib import Path
+from pathlib import PurePath
 from threading import RLock
 from typing import Any, ClassVar
 
@@ -17,8 +17,10 @@ try:
 except ImportError as error:
     raise FlatdistError("The dashboard needs the extra flatdist[dashboard].") from error
 
-from flatdist.dashboard.plan import Plan, whole_numbers
+from flatdist.dashboard.plan import Plan
+from flatdist.dashboard.switch import BUTTON
 
+_OUT = "results/scaling"
 _WRAP = {"flex_flow": "row wrap"}
 _GENERATED = ("rows", "dimensions", "missing")
 
@@ -28,26 +30,31 @@ class Dashboard:
 
     The keyword arguments set the form's first values: `rows`, `dimensions`, `missing`, `taus`,
     `workers`, `address`, `store` and `table`, which is a path or anything that `FlatClustering`
-    takes. Each run's data and plots go to a new folder within `out`.
+    takes. Each run's data and plots go to a new folder within `out`. A table in memory may also be
+    the first argument.
 
     A notebook runs one experiment at a time, and a new dashboard shows the one that is running.
     """
 
     _latest: ClassVar[Experiment | None] = None
 
-    def __init__(self, out: str | Path = "results/scaling", **first: Any) -> None:
-        plan, self.out = Plan(**first), out
-        self._table = None if plan.from_file else plan.table
+    def __init__(self, out: Any = _OUT, **first: Any) -> None:
+        if not isinstance(out, str | PurePath):
+            out, first = _OUT, {"table": out} | first
+        plan, self.out = Plan.of(**first), out
+        self._table: Any = None
         self._experiment: Experiment | None = None
         self._drawn: Any = None
         self._lock = RLock()
-        self.form = _form(plan)
+        self.form = _form()
+        self._fill(plan)
         self.form["table"].observe(self._offer_generated, "value")
-        self._offer_generated()
         self.run_button = widgets.Button(description="Run", button_style="primary")
         self.stop_button = widgets.Button(description="Stop", disabled=True)
         self.run_button.on_click(lambda _: self.start())
         self.stop_button.on_click(lambda _: self.stop())
+        self.stop_button.add_class(BUTTON)
+        self._switch = widgets.HTML()
         self.bars = {
             "midpoints": widgets.FloatProgress(max=1, description="Midpoints"),
             "labels": widgets.FloatProgress(max=1, description="Labels"),
@@ -64,7 +71,8 @@ class Dashboard:
         self._follow_running()
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        rows = [self.form.values(), [self.run_button, self.stop_button, self.link], [self.status]]
+        buttons = [self.run_button, self.stop_button, self._switch, self.link]
+        rows = [self.form.values(), buttons, [self.status]]
         rows += [[bar, self.notes[stage]] for stage, bar in self.bars.items()]
         boxes = [widgets.Box(list(row), layout=_WRAP) for row in rows]
         whole = widgets.VBox([*boxes, self.notes["clusters"], self.pictures])
@@ -97,6 +105,22 @@ class Dashboard:
             self._experiment.wait()
         return self.results
 
+    def _fill(self, plan: Plan) -> None:
+        """Put a plan into the form, which also shows how its lists were read."""
+        self._table = self._table if plan.from_file else plan.table
+        given = "generated" if self._table is None else plan.describe()["table"]
+        self.form["table"].placeholder = f"{given}, or type a path"
+        values = {name: getattr(plan, name) for name in _GENERATED} | {
+            "table": str(plan.table) if plan.from_file else "",
+            "taus": " ".join(map(str, plan.taus)),
+            "workers": " ".join(map(str, plan.workers)),
+            "address": plan.address or "",
+            "store": plan.store or "",
+        }
+        for name, value in values.items():
+            self.form[name].value = value
+        self._offer_generated()
+
     def _offer_generated(self, *_: Any) -> None:
         for name in _GENERATED:
             self.form[name].disabled = self._table is not None or bool(self._typed("table"))
@@ -105,13 +129,9 @@ class Dashboard:
         return self.form[name].value.strip() or None
 
     def _plan(self) -> Plan:
-        values = {name: self.form[name].value for name in _GENERATED}
-        for name, thousands in (("taus", True), ("workers", False)):
-            field = self.form[name]
-            values[name] = whole_numbers(field.value, field.description, thousands)
-            field.value = _spaced(values[name])  # which shows how it was read
+        values = {name: self.form[name].value for name in (*_GENERATED, "taus", "workers")}
         table = self._typed("table") or self._table
-        return Plan(
+        return Plan.of(
             **values, address=self._typed("address"), store=self._typed("store"), table=table
         )
 
@@ -123,6 +143,7 @@ class Dashboard:
     def _follow(self, experiment: Any) -> None:
         if experiment is not self._experiment:
             self._experiment, self._drawn = experiment, None
+            self._fill(experiment.plan)
             experiment.watchers.append(self._show)
             self._show()
 
@@ -130,6 +151,7 @@ class Dashboard:
         with self._lock:  # the notebook's thread calls it too, and an older state must not win
             shown: Any = self._experiment
             self.run_button.disabled, self.stop_button.disabled = shown.running, not shown.running
+            self._switch.value = shown.switch.html if shown.running else ""
             self.status.value = _text(shown.status)
             link = escape(shown.link or "")
             self.link.value = link and f'<a href="{link}" target="_blank">Dask dashboard</a>'
@@ -145,23 +167,18 @@ class Dashboard:
                 self.pictures.value = "".join(_image(*picture) for picture in pictures.values())
 
 
-def _form(plan: Plan) -> dict[str, Any]:
-    given = "generated" if plan.table is None or plan.from_file else plan.describe()["table"]
-    path = str(plan.table) if plan.from_file else ""
+def _form() -> dict[str, Any]:
+    """Counts are fields for floats, since one for integers reads 1e12 as 1."""
     return {
-        "table": widgets.Text(path, description="Table", placeholder=f"{given}, or type a path"),
-        "rows": widgets.IntText(plan.rows, description="Rows"),
-        "dimensions": widgets.IntText(plan.dimensions, description="Dimensions"),
-        "missing": widgets.FloatText(plan.missing, step=0.05, description="Missing"),
-        "taus": widgets.Text(_spaced(plan.taus), description="τ"),
-        "workers": widgets.Text(_spaced(plan.workers), description="Workers"),
-        "address": widgets.Text(plan.address or "", description="Scheduler", placeholder="local"),
-        "store": widgets.Text(str(plan.store or ""), description="Store", placeholder="temporary"),
+        "table": widgets.Text(description="Table"),
+        "rows": widgets.FloatText(step=1, description="Rows"),
+        "dimensions": widgets.FloatText(step=1, description="Dimensions"),
+        "missing": widgets.FloatText(step=0.05, description="Missing"),
+        "taus": widgets.Text(description="τ"),
+        "workers": widgets.Text(description="Workers"),
+        "address": widgets.Text(description="Scheduler", placeholder="local"),
+        "store": widgets.Text(description="Store", placeholder="temporary"),
     }
-
-
-def _spaced(numbers: Any) -> str:
-    return " ".join(map(str, numbers))
 
 
 def _text(text: str) -> str:

@@ -126,7 +126,7 @@ def run_plan(plan: Plan, store: str, scratch: str, tell: Callable[[Event], None]
     ):
         tell(Connected(client.dashboard_link))
         subject = _Subject(plan)
-        for number, trial in enumerate([Trial("warm-up", most, plan.taus[-1]), *plan.trials()]):
+        for number, trial in enumerate([Trial("warm-up", most, max(plan.taus)), *plan.trials()]):
             records = Records(open_store(f"{store}/trial-{number}.zarr"))
             with dask.annotate(workers=workers[: trial.workers]):
                 _run_trial(number, trial, plan, subject, records, tell)

@@ -1,9 +1,12 @@
 """What a scaling experiment will do, checked before anything starts."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from numbers import Real
 from pathlib import PurePath
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from flatdist.errors import FlatdistError, without_secrets
 from flatdist.execution.memory import memory_limit
@@ -28,7 +31,7 @@ class Plan:
     rows: int = 1_000_000
     dimensions: int = 32
     missing: float = 0.25
-    #: The last one serves the scaling runs.
+    #: The largest serves the scaling runs.
     taus: tuple[int, ...] = (1000, 3000, 10_000, 30_000)
     workers: tuple[int, ...] = (1, 2)
     #: A scheduler's address, or None to start a local cluster.
@@ -37,6 +40,26 @@ class Plan:
     store: str | None = None
     #: The user's own rows instead: a path or URL, or anything that `FlatClustering` takes.
     table: Any = None
+
+    @classmethod
+    def of(cls, **given: Any) -> "Plan":
+        """Take settings as people give them: 1e6 for a count, and one number or text for a list."""
+        if unknown := sorted(set(given) - set(known := [field.name for field in fields(cls)])):
+            raise FlatdistError(f"Dashboard has no setting {unknown[0]!r}. Use {', '.join(known)}.")
+        for name in {"rows", "dimensions"} & set(given):
+            given[name] = _whole(given[name], name.title())
+        for name, title in (("taus", "τ"), ("workers", "Workers")):
+            if isinstance(values := given.get(name), str):
+                given[name] = whole_numbers(values, title, thousands=name == "taus")
+            elif name in given:
+                given[name] = tuple(_whole(value, title) for value in np.ravel(values).tolist())
+        if not isinstance(missing := given.get("missing", 0), Real):
+            raise FlatdistError(f"Missing is a share from 0 to below 1, not {missing!r}.")
+        for name in {"address", "store"} & set(given):
+            if not isinstance(given[name], str | PurePath | None):
+                raise FlatdistError(f"{name} must be text, not {type(given[name]).__name__}.")
+            given[name] = given[name] and str(given[name])
+        return cls(**given)
 
     def check(self) -> None:
         """Refuse what would fail in any trial, as far as that shows without reading a table."""
@@ -74,9 +97,9 @@ class Plan:
         Settings(tau=max(self.taus)).check(n_rows)
 
     def trials(self) -> list[Trial]:
-        """List the trials. The first has every row and the last τ."""
+        """List the trials. The first has every row and the largest τ."""
         return [
-            *(Trial(kind, n, self.taus[-1]) for kind in ("strong", "weak") for n in self.workers),
+            *(Trial(kind, n, max(self.taus)) for kind in ("strong", "weak") for n in self.workers),
             *(Trial("tau", max(self.workers), tau) for tau in self.taus),
         ]
 
@@ -99,11 +122,19 @@ class Plan:
         }
 
 
+def _whole(value: Any, name: str) -> int:
+    if isinstance(value, str) and len(numbers := whole_numbers(value, name, thousands=True)) == 1:
+        return numbers[0]
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value).is_integer():
+        raise FlatdistError(f"{name} takes whole numbers, not {value!r}.")
+    return int(float(value))
+
+
 def whole_numbers(text: str, name: str, thousands: bool = False) -> tuple[int, ...]:
     """Read a list as people type it. With `thousands`, a comma may also group a number's digits.
 
-    >>> whole_numbers("1,500, 30,000 200,4000", "τ", thousands=True)
-    (1500, 30000, 200, 4000)
+    >>> whole_numbers("1,500, 30,000 200,4000 1e5", "τ", thousands=True)
+    (1500, 30000, 200, 4000, 100000)
     """
     numbers: list[str] = []
     for word in re.split(r"[,;]*\s+|;", text):
@@ -115,8 +146,8 @@ def whole_numbers(text: str, name: str, thousands: bool = False) -> tuple[int, .
         grouped = thousands and re.fullmatch(r"\d{1,3}(,\d{3})+", word)
         numbers += [word.replace(",", "")] if grouped else filter(None, word.split(","))
     for number in numbers:
-        if not re.fullmatch(r"[1-9]\d{0,17}", number):
+        if not re.fullmatch(r"[1-9]\d{0,14}([eE]\+?\d\d?)?", number):
             raise FlatdistError(
                 f"{name} takes positive whole numbers with spaces between them, not {number!r}."
             )
-    return tuple(map(int, numbers))
+    return tuple(int(float(number)) for number in numbers)

@@ -52,7 +52,7 @@ def _seconds(axes: Axes, own: pd.DataFrame, settings: dict[str, Any]) -> None:
 def _accuracy(axes: Axes, own: pd.DataFrame, settings: dict[str, Any]) -> None:
     own = own.sort_values("tau")
     axes.plot(own["tau"], own["ari"], "o-")
-    against = "the truth" if settings["generated"] else f"τ = {settings['taus'][-1]:,}"
+    against = "the truth" if settings["generated"] else f"τ = {max(settings['taus']):,}"
     axes.set(xlabel="τ", ylabel=f"ARI against {against}")
     axes.set_ylim(min(0, own["ari"].min()) - 0.03, 1.03)
     _ticks(axes, settings["taus"])

@@ -35,6 +35,7 @@ from flatdist.dashboard.experiment import (
     run_plan,
 )
 from flatdist.dashboard.plan import Plan
+from flatdist.dashboard.switch import Switch
 from flatdist.errors import FlatdistError, without_secrets
 from flatdist.execution.scheduler import CONNECT_TIMEOUT, exit_with_parent
 from flatdist.storage.atomic import writing
@@ -67,6 +68,7 @@ class Experiment:
         self._process = context.Process(target=_work, args=[theirs], name="flatdist-experiment")
         self._process.start()
         theirs.close()
+        self.switch = Switch(self.stop)
         self._thread = Thread(target=self._follow, daemon=True)
         self._thread.start()
         atexit.register(self._close)
@@ -121,6 +123,7 @@ class Experiment:
                 self._remove(store)
         with suppress(OSError):
             self.folder.rmdir()  # only if it is empty
+        self.switch.close()
         self.running = False
         atexit.unregister(self._close)
         self._changed()

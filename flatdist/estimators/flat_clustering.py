@@ -383,8 +383,8 @@ class FlatClustering(ClusterMixin, RowEstimator):
             Then, for an outcome x, "x mean" or "x share", its 95% interval "x low" and "x high",
             and the "x rows" behind it. Levels are named as "x=level". Last comes each used
             column's median or commonest level. The description and these come from a random
-            sample of each cluster, of up to 2,000 rows. Row weights count throughout. In an outcome,
-            a row also counts by its confidence.
+            sample of each cluster, of up to 2,000 rows. Row weights count throughout. In an
+            outcome, a row also counts by its confidence.
         """
         model = self._fitted()
         if self._summary is None:

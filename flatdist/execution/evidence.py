@@ -134,18 +134,18 @@ class Evidence:
         """Describe the best answers that differ from this one, by random rows of the table."""
         if self._many or self.answers.pool.settings.radius is not None:
             return []
-        scores = self.table["score"].loc[2:MAX_JUDGED].dropna()
-        counts = scores.index.intersection(self.answers.verdict.counts).difference(
-            [self.model.n_clusters]
-        )
+        scores, k = self.table["score"].loc[2:MAX_JUDGED], self.model.n_clusters
+        counts = scores.index.intersection(self.answers.verdict.counts).difference([k])
         with locally(), computing():
-            labels = compute(map(self.answers.search.labels, counts))
-            chosen = self.model.decide(self._sample.rows)[0] - UNDECIDED
-            best = most_distinct(chosen, dict(zip(counts, labels, strict=True)), scores.to_dict())
+            labels = dict(
+                zip(counts, compute(map(self.answers.search.labels, counts)), strict=True)
+            )
+            labels[k] = self.model.decide(self._sample.rows)[0] - UNDECIDED
+            best = most_distinct(k, labels, scores.to_dict())
             if (suggested := self.table["suggested"].idxmax()) in counts.difference(best):
                 best = [suggested, *best[:-1]]
             return [
-                described(int(k), self.answers.model(k), self.model, block, weights) for k in best
+                described(int(n), self.answers.model(n), self.model, block, weights) for n in best
             ]
 
     def _measures(self, counts: list[int]) -> pd.DataFrame:

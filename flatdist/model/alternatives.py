@@ -13,8 +13,9 @@ from flatdist.selection.agreement import adjusted_rand
 
 #: Answers that are shown beside the chosen one.
 N_OTHERS = 2
-#: An answer with this adjusted Rand index with one that is shown is too like it to tell much.
-ALIKE = 0.8
+#: An answer tells little beside one with which it has this adjusted Rand index, unless their
+#: numbers of clusters differ by this factor, as the index hardly notices small clusters.
+ALIKE, FINER = 0.8, 1.4
 
 
 class Alternative(NamedTuple):
@@ -27,19 +28,23 @@ class Alternative(NamedTuple):
 
 
 def most_distinct(
-    chosen: np.ndarray, labels: dict[int, np.ndarray], scores: dict[int, float]
+    n_chosen: int, labels: dict[int, np.ndarray], scores: dict[int, float]
 ) -> list[int]:
-    """Pick numbers of clusters in turn: the best that is unlike all so far, or else the best."""
-    shown, found = [chosen], list[int]()
-    for _ in range(min(N_OTHERS, len(labels))):
-        merits = {
-            k: (all(adjusted_rand(own, other) < ALIKE for other in shown), scores[k])
-            for k, own in labels.items()
-            if k not in found
-        }
-        found.append(max(merits, key=merits.__getitem__))
-        shown.append(labels[found[-1]])
-    return found
+    """Pick other numbers of clusters in turn: the best that is unlike all so far, or else the best.
+
+    `labels` has those of the same rows for each number, the chosen one too.
+    """
+    shown = [n_chosen]
+
+    def alike(a: int, b: int) -> bool:
+        return max(a, b) < FINER * min(a, b) and adjusted_rand(labels[a], labels[b]) >= ALIKE
+
+    def merit(k: int) -> tuple[bool, float]:
+        return not any(alike(k, other) for other in shown), scores[k]
+
+    for _ in range(min(N_OTHERS, len(labels) - 1)):
+        shown.append(max((k for k in labels if k not in shown), key=merit))
+    return shown[1:]
 
 
 def described(

@@ -27,8 +27,9 @@ MIDDLE_WEIGHT = 0.8
 MAX_BEYOND = 0.25
 #: A trait needs this many values in the cluster and outside it, or those of half of the rows.
 MIN_VALUES = 20
-#: A figure says how many values it rests on if fewer than this share of the rows have one.
-MOSTLY_KNOWN = 0.8
+#: A figure in a table says how many values it rests on if fewer than the first share of the rows
+#: have one, and a figure in a sentence if fewer than the second.
+MOSTLY_KNOWN, HALF_KNOWN = 0.8, 0.5
 #: Clusters track a column's gaps if one's share of gaps differs by this from the others' share.
 MIN_GAP_CONTRAST = 0.25
 #: Clusters restate a column whose value gives the cluster of this share of the rows of each.
@@ -90,11 +91,15 @@ class Profiles:
         known = self._features == self._features
         return (membership(self.strata.places.astype(int)) @ known).T.astype(int)
 
-    def basis(self, f: int, c: int) -> str:
-        """Say how many values a figure rests on, or return "" if most rows have one."""
-        known, rows = self.n_known[f, c], self.strata.counts[c]
-        sampled = " sampled" * bool(rows < self.tally.sizes[c])
-        return f"known for {known:,} of {rows:,}{sampled}" * bool(known < MOSTLY_KNOWN * rows)
+    @cached_property
+    def _n_sampled(self) -> np.ndarray:
+        return self.strata.counts
+
+    def basis(self, f: int, c: int, enough: float = MOSTLY_KNOWN) -> str:
+        """Say how many values a figure rests on, or return "" if enough rows have one."""
+        known, rows = self.n_known[f, c], self._n_sampled[c]
+        sampled = " sampled" * bool(rows < self.tally.counts[0, 2 + c])
+        return f"known for {known:,} of {rows:,}{sampled}" * bool(known < enough * rows)
 
     def level_shares(self, f: int) -> tuple[list[str], np.ndarray]:
         """Return the levels of a column that `has_levels`, and their (levels, k) shares."""
@@ -182,7 +187,7 @@ class Profiles:
     def _trait(self, f: int, c: int) -> Phrase:
         own, trait = self.contrasts, self._traits[0][f, c]
         name = Phrase("{}", (self.model.schema.features[f].name,))
-        end = f"; {basis})" if (basis := self.basis(f, c)) else ")"
+        end = f"; {basis})" if (basis := self.basis(f, c, HALF_KNOWN)) else ")"
         if trait == LEVEL:
             here, there = percent(own.marker_share[f, c]), percent(own.marker_elsewhere[f, c])
             words = f"{{}} is more often {{}} ({here} against {there}"
@@ -204,7 +209,8 @@ class Profiles:
             return [Phrase("the only cluster")] * self.model.n_clusters
         found, restated = [], self.restated
         for c, strengths in enumerate(self.strengths.T):
-            best = np.argsort(-strengths, kind="stable")[:MAX_TRAITS].tolist()
+            merits = strengths * (3 + self.contrasts.present[:, c])  # of two alike, the fuller
+            best = np.argsort(-merits, kind="stable")[:MAX_TRAITS].tolist()
             traits = [self._trait(f, c) for f in best if strengths[f]]
             parts = [Phrase.joined(traits or [Phrase("no single column stands out")])]
             parts += [Phrase("the clusters restate {}", (restated.column,))] if restated else []

@@ -134,7 +134,7 @@ def _doubtful(profiles: Profiles, ids: list[str]) -> list[Any]:
     unsure = np.flatnonzero((kept.labels >= 0) & (confidence < SURE))
     rows = unsure[np.argsort(confidence[unsure], kind="stable")][:MAX_ROWS]
     why = explain(kept.take(rows).block, profiles.model)
-    rounded = [f"{value:.2f}" for value in confidence[rows]]
+    rounded = [f"{value:.3f}" for value in confidence[rows]]
     return _listed(profiles, rows, ids, kept.labels[rows], rounded, why["runner_up"])
 
 

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster, get_task_stream
 from packaging.requirements import Requirement
 from playwright.sync_api import expect
 
-from flatdist import Dashboard
+from flatdist import Dashboard, FlatdistError
 from flatdist.execution import scheduler
 from flatdist.execution.clusters import LOOPBACK
 
@@ -72,13 +72,13 @@ def test_every_worker_count_times_the_same_table_and_leaves_nothing_behind(clust
 def test_the_users_own_table(cluster, people, given):
     people[0].to_csv(path := "<i>$a$.csv", index=False)
     table = people[0] if given == "frame" else path
-    dashboard = run(table=table, taus=(500, 3000), address=cluster.scheduler_address)
+    dashboard = run(table=table, taus=(3000, 500), address=cluster.scheduler_address)
     results = dashboard.wait()
     assert "Finished" in dashboard.status.value
     assert dashboard.form["rows"].disabled
     assert list(results["rows"] == 150) == [True, True, False, True, True, True]
     assert results["clusters"].iloc[0] == 2
-    assert results["ari"].iloc[-1] == 1
+    assert results.query("tau == 3000")["ari"].tolist() == [1] * 5
     assert ("&lt;i&gt;$a$.csv" if given == "file" else "your DataFrame") in dashboard.pictures.value
 
 
@@ -134,6 +134,32 @@ def test_a_mistake_in_the_form_is_named_before_anything_starts(field, value, mes
     assert os.listdir() == []
 
 
+@pytest.mark.parametrize(
+    ("given", "field", "shown"),
+    [
+        ({"workers": 2}, "workers", "2"),
+        ({"taus": 1000}, "taus", "1000"),
+        ({"taus": "1000"}, "taus", "1000"),
+        ({"taus": [1e3, 1e4]}, "taus", "1000 10000"),
+        ({"rows": "1e12"}, "rows", 10**12),
+    ],
+)
+def test_settings_are_read_as_people_give_them(given, field, shown):
+    assert Dashboard(**given).form[field].value == shown
+
+
+@pytest.mark.parametrize(
+    "given", [{"rows": 2.5}, {"taus": None}, {"tau": 5}, {"missing": "half"}, {"address": 8786}]
+)
+def test_a_setting_that_cannot_be_read_is_named(given):
+    with pytest.raises(FlatdistError, match=r"(?i)rows|τ|'tau'|missing|address"):
+        Dashboard(**given)
+
+
+def test_a_frame_may_be_the_first_argument(people):
+    assert Dashboard(people[0]).form["table"].placeholder.startswith("your DataFrame")
+
+
 def test_a_wrong_address_is_named_in_the_forms_own_terms():
     dashboard = run(**SMALL, address="tcp://127.0.0.1:x")
     assert dashboard.wait() is None
@@ -157,6 +183,7 @@ def test_the_dashboard_in_jupyter_lab(page, tmp_path):
     asks = "from dask.base import get_scheduler\n"
     asks += "print('running:', dashboard.run_button.disabled, get_scheduler())"
     notebook["cells"].append(notebook["cells"][-1] | {"id": "free", "source": asks})
+    notebook["cells"].append(notebook["cells"][-1] | {"id": "busy", "source": "dashboard.wait();"})
     (tmp_path / "d.ipynb").write_text(json.dumps(notebook))
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += ["--port=0", "--LabApp.news_url=None", "--LabApp.expose_app_in_browser=True"]
@@ -197,7 +224,7 @@ def drive(page):
     link, plots = page.get_by_role("link", name="Dask dashboard"), page.locator(".widget-html img")
     page.get_by_text("| Idle").wait_for()
     command("notebook:run-all-cells")
-    page.get_by_label("Rows", exact=True).fill("20000")
+    page.get_by_label("Rows", exact=True).fill("2e4")
     page.get_by_label("τ").fill("5,000, 10,000")
     page.get_by_text("running: False").wait_for()
     press("Run")
@@ -222,7 +249,10 @@ def drive(page):
     page.get_by_text("of 200, strong scaling").wait_for()
     plots.wait_for()
     run_cell(0)
-    expect(page.get_by_label("Workers")).to_have_value("1 2")
+    expect(page.get_by_label("Workers")).to_have_value(" ".join("1" * 99))
+    expect(page.get_by_label("Rows", exact=True)).to_have_value("20000")
+    run_cell(2)
+    page.get_by_text("| Busy").wait_for()
     press("Stop")
     page.get_by_text("Stopped as you asked. Data and plots of").wait_for()
     expect(plots).to_have_count(1)

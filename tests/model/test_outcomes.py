@@ -78,6 +78,18 @@ def test_outcomes_come_by_name_or_by_row(fitted):
     assert "stay mean" not in model.summary()
 
 
+def test_a_guess_counts_by_its_confidence():
+    rng, group = np.random.default_rng(0), np.arange(900) % 2
+    table = pd.DataFrame(rng.normal(size=(900, 6)) + 5 * group[:, None] * [1, 1, 1, 1, 0, 0])
+    table.iloc[:300, :4] = np.nan
+    model = FlatClustering(2).fit(table)
+    found = model.summary(group.astype(float))["outcome share"]
+    own = [model.labels_ == label for label in (0, 1)]
+    weighed = [np.average(group[rows], weights=model.confidence_[rows]) for rows in own]
+    assert found.tolist() == pytest.approx(weighed)
+    assert np.ptp(found) > np.ptp([group[rows].mean() for rows in own]) + 0.05
+
+
 def test_a_large_lazy_fit_compares_all_rows():
     rng, group = np.random.default_rng(0), np.arange(9000) % 3 // 2
     frame = pd.DataFrame(rng.normal(size=(9000, 4)) + 9 * group[:, None], columns=list("abcy"))

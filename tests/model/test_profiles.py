@@ -31,6 +31,35 @@ def test_a_middle_group_is_said_to_lie_between():
     assert found[1].astype(float).tolist() == pytest.approx([50, 70, 90], abs=0.6)
 
 
+def test_a_small_group_beside_a_large_one_is_not_low_if_it_lies_between():
+    size = np.random.default_rng(0).normal(np.array([40, 10, 18])[GROUP], 1)
+    table = pd.DataFrame({"size": np.r_[size, size[:300] + 0.01, size[:300] - 0.01]})
+    said = FlatClustering(3).fit(table).summary()["description"]
+    assert said.str.split().str[0].tolist() == ["high", "low", "mid-range"]
+
+
+@pytest.mark.parametrize(("known", "named"), [(7, False), (40, True)])
+def test_a_trait_needs_enough_values_and_says_how_many_it_has(known, named):
+    sex = np.where(GROUP > 0, "M", np.where(np.arange(600) < known, "F", None))
+    run = FlatClustering(3).fit(pd.DataFrame({"sex": sex, "x": GROUP + np.arange(600) / 6e3}))._run
+    said = Profiles(run.model, run.tally).table(np.ones(3)).set_index("rows")["description"][300]
+    assert ("sex is F" in said) == (f"(100%; known for {known} of 300)" in said) == named
+
+
+def test_a_notebook_shows_plain_numbers_whole_descriptions_and_the_outliers(people, page):
+    table = people[0].drop(columns="code").assign(income=lambda own: 4 * own["income"])
+    table.loc[0, "height"] = 1e4
+    model = FlatClustering().fit(table.rename(columns={"ratio": "<b>"}).replace("Åby", "<b>"))
+    page.set_viewport_size({"width": 500, "height": 600})
+    page.set_content(model.summary()._repr_html_())
+    text = page.inner_text("body")
+    assert re.search(r"\b12,\d{3}\b", text)
+    assert "1 outlier;" in text
+    assert model.summary()["description"][0] in text
+    assert page.locator("b").count() == 0
+    assert page.locator(".words").first.bounding_box()["width"] > 300
+
+
 def test_close_values_get_the_digits_that_tell_them_apart():
     latitude = np.random.default_rng(0).normal([51.501, 51.504], 0.0002, (200, 2)).ravel()
     said = FlatClustering(2).fit(pd.DataFrame({"latitude": latitude})).summary()["description"]

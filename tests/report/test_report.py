@@ -50,12 +50,16 @@ def test_the_report_shows_the_run_and_keeps_text_as_text(reported, people, page)
     table = table.rename(columns={"height": MARKUP}).replace("Derby", "</td><script>x</script>")
     table.loc[7, ["code", "income"]] = MARKUP, 1e7
     table.loc[group == 1, "ratio"] = np.nan
-    reported(table.assign(**{"<script>": table["town"]}), "--outcome", "<script>")
+    reported(table.assign(**{"<script>": table["town"]}), "--outcome", "<script>", "--id", "code")
     assert page.inner_text("h1") == "2 clusters in 150 rows"
     assert MARKUP in page.inner_text("#profiles")
-    assert page.locator("img, script").count() == 0
-    assert "differ in the gaps of ratio" in page.inner_text("#findings")
-    assert page.inner_text("#outliers tbody").strip() == f"8\t{MARKUP}\tincome = 10000000"
+    assert page.locator("img, script:not(body > script)").count() == 0
+    assert page.locator("script").count() == 2
+    assert MARKUP in page.inner_text("#compared")
+    assert "</td><script>x</script>" in page.inner_text("#members")
+    assert "ratio is missing for 100% of cluster 1 and " in page.inner_text("#findings")
+    row, code, _, cause = page.locator("#outliers td").all_inner_texts()
+    assert (row, code, cause) == ("8", MARKUP, "income = 10000000")
     assert page.inner_text("#used") == "5 of 7 columns shaped the clusters."
     assert page.inner_text("#command").startswith("flatdist cluster t.parquet")
 
@@ -69,7 +73,8 @@ def test_one_cloud_gets_segments_that_are_named_as_such(reported, page):
     advice = page.inner_text("#findings").strip()
     assert advice in printed
     n = re.search(r"into (\d) segments .* need not be natural .* --n-clusters \1 ", advice)[1]
-    assert page.inner_text("#evidence .suggested").startswith(f"{n} suggested")
+    assert f"{n} suggested" in page.inner_text("#evidence")
+    assert page.inner_text("#evidence .best").startswith("1 this run")
     printed = reported(cloud, "--n-clusters", n, out="segments")
     assert page.inner_text("h1") == f"{n} clusters in 500 rows, as asked"
     for text in (printed, page.inner_text("body")):
@@ -118,6 +123,7 @@ def test_each_of_forty_clusters_is_numbered_and_profiled_on_any_medium(reported,
 
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert boxes(page, ".band td")["right"].max() <= 360
     assert boxes(page, "#clusters td:last-child")["width"].min() > 300
 
     page.emulate_media(media="print")
@@ -154,6 +160,56 @@ def test_words_from_right_to_left_leave_ours_in_order(reported, people, page):
     lefts = cell.evaluate(script)
     assert lefts == sorted(lefts)
     assert cell.locator("bdi").bounding_box()["x"] < lefts[0]
+
+
+def test_a_reader_can_search_sort_open_and_compare_many_clusters(reported, page):
+    rng, k = np.random.default_rng(0), 70
+    sizes = 20 + np.arange(k) % 30
+    table = pd.DataFrame(rng.normal(0, 12, (k, 6)).repeat(sizes, 0)).add_prefix("x")
+    table = (table + rng.normal(size=table.shape)).round(2)
+    table["kind"] = rng.choice(["red", "green", "blue"], len(table))
+    reported(table)
+    labels = pd.read_parquet("run/labels.parquet")["cluster"]
+    counts, shown = labels[labels >= 0].value_counts(), page.locator("#clusters tbody tr:visible")
+    assert shown.count() == len(counts) > 60
+
+    page.click("#clusters th:text('Rows')")
+    assert [int(n) for n in shown.locator("td:nth-child(2)").all_inner_texts()] == sorted(counts)
+    page.fill("#search", "HIGH x3")
+    assert 0 < shown.count() < len(counts) / 2
+    assert all("x3" in text and "high" in text for text in shown.all_inner_texts())
+    page.fill("#search", "59")
+    shown.get_by_role("link").click()
+    assert page.locator("#members h3").all_inner_texts() == ["Cluster 59"]
+    numbers, *lines = (row.split("\t") for row in page.locator("#members tr").all_inner_texts())
+    members = [int(number) - 1 for number in numbers[1:]]
+    assert labels[members].tolist() == [59] * 3
+    for name, *cells in lines:
+        assert table[name][members].tolist() == [c if name == "kind" else float(c) for c in cells]
+    own = table[labels == 59].filter(like="x")
+    spread = np.square(own - own.mean()).sum(axis=1)
+    assert spread[members].mean() < spread.mean()
+
+    page.select_option("#second", label="3")
+    assert sorted(page.locator("#compared .column").all_inner_texts()) == sorted(table)
+    for level in ("red", "green", "blue"):
+        cells = page.locator("#compared tr", has_text=level).locator("td").all_inner_texts()
+        shares = [100 * (table["kind"][labels == c] == level).mean() for c in (59, 3)]
+        assert [float(cell[:-1]) for cell in cells] == pytest.approx(shares, abs=0.51)
+
+
+def test_no_value_or_level_is_cut_silently(reported, people, page):
+    table, group = people
+    terms = "Having read all of the terms and conditions that apply to this account, today, I "
+    table["town"] = np.array([f"{terms}accept", f"{terms}reject"])[group]
+    table["shop"] = np.where(group == 0, np.arange(150) % 13, 13 + np.arange(150) % 30).astype(str)
+    reported(table.assign(shop="no. " + table["shop"]), "--outcome", "shop")
+    assert f"{terms}accept" in page.inner_text("#profiles")
+    assert f"{terms}reject" in page.inner_text("#profiles")
+    outcomes = json.loads(Path("run/summary.json").read_text())["outcomes"]
+    shares = [[cluster["value"] for cluster in own["clusters"]] for own in outcomes]
+    assert np.sum(shares, axis=0) == pytest.approx([1, 1])
+    assert "shop is (any other)" in page.inner_text("#outcomes")
 
 
 def test_a_table_of_nothing_but_codes_has_a_picture(reported, page):

@@ -67,6 +67,15 @@ class Facts:
         counts = self.weights[own].groupby(cells[own], sort=False).sum()
         assert np.average(wins, weights=counts) * (1 if side == "high" else -1) > 0.2 - self.slack
 
+    def without_basis(self, text, words, label):
+        """Check the count of values of the column that some words name, and take it out."""
+        if said := re.search(r"(; |\n)known for (\S+) of ([\d,]+)( sampled)?", text):
+            name = next(word for word in words.split() if word in self.table)
+            known, rows = (int(number.replace(",", "")) for number in said.group(2, 3))
+            cells = self.table[name][self.cluster == label]
+            assert known / rows == pytest.approx(cells.notna().mean(), abs=self.slack + 1e-9)
+        return text.replace(said[0], "") if said else text
+
     def check_trait(self, words, label):
         trait = TRAIT.fullmatch(words)
         if name := trait["about"]:
@@ -125,20 +134,24 @@ def test_every_statement_is_true_of_the_labels(cli, page, name, weight, outcome)
 
     listed = rows_of(page, "#clusters")
     assert [int(row[0]) for row in listed] == labels
-    for label, (_, n_rows, share, stability, description) in zip(labels, listed, strict=True):
+    confidence = facts.labels["confidence"][cluster >= 0]
+    for label, (_, n_rows, share, sure, stability, description) in zip(labels, listed, strict=True):
         assert n_rows == f"{(cluster == label).sum():,}"
         facts.check_share(share, facts.share(cluster == label, cluster > -3), exact=True)
         assert (
             f"({share}), stability {stability.removesuffix(' unstable')}: {description}" in printed
         )
+        facts.check_share(sure, (confidence[cluster == label] >= 0.8).mean(), exact=True)
         assert description == summary["clusters"][label]["description"]
-        for words in re.split(r"(?<=\)), ", description.partition("; ")[0]):
-            facts.check_trait(words, label)
+        for words in re.split(r"(?<=\)), ", description.partition("; the")[0]):
+            facts.check_trait(facts.without_basis(words, words, label), label)
 
     profiles = list(cells_of(page, "#profiles"))
     assert {label for _, label, _ in profiles} == set(labels)
     for column, label, cell in profiles:
         own = facts.sides(label, column)[0]
+        assert "known for" in cell or not 0 < own.sum() < 0.7 * (cluster == label).sum()
+        cell = facts.without_basis(cell, column, label)
         # A sample holds few values of a column that is nearly empty in a large cluster.
         if facts.slack and own.sum() < 0.3 * (cluster == label).sum():
             continue
@@ -175,23 +188,15 @@ def test_every_statement_is_true_of_the_labels(cli, page, name, weight, outcome)
         else:
             assert contrast[cluster.value_counts()[labels] >= 100].max(initial=0) < 0.35
 
-    for title, label, cell in cells_of(page, "#outcomes"):
-        value, *_, n_rows = cell.split()
-        own = facts.sides(label, outcome)[0]
-        assert n_rows == f"{own.sum():,}"
-        if level := title.partition(" is ")[2]:
-            facts.check_share(value, facts.share(table[outcome] == level, own), exact=True)
-        else:
-            mean = np.average(table[outcome][own], weights=facts.weights[own])
-            assert float(value) == round(mean, len(value.partition(".")[2]))
+    for _, label, cell in cells_of(page, "#outcomes"):
+        assert cell.split()[-1] == f"{facts.sides(label, outcome)[0].sum():,}"
 
-    confidence = facts.labels["confidence"][cluster >= 0]
-    said = re.search(r"(\S+%) of the clustered rows have a confidence", text)
-    facts.check_share(said[1] if said else "0%", (confidence < 0.8).mean())
+    assert f"{(confidence < 0.8).sum():,} clustered row" in text
+    assert f"for {(confidence >= 0.8).sum():,} rows" in page.inner_text("#findings")
     doubtful = rows_of(page, "#doubtful")
-    for row, *_, label, value in doubtful:
-        assert cluster[int(row) - 1] == int(label)
-        assert confidence[int(row) - 1] == pytest.approx(float(value), abs=0.0051)
+    for row, *_, label, value, runner_up in doubtful:
+        assert cluster[int(row) - 1] == int(label) != int(runner_up)
+        assert confidence[int(row) - 1] == pytest.approx(float(value), abs=0.00061)
     if doubtful and not facts.slack:
         assert confidence[int(doubtful[0][0]) - 1] == confidence.min()
     for row, *_, cause in rows_of(page, "#outliers"):
