@@ -43,8 +43,8 @@ class Switch:
         A widget's script elements are not run, but its handlers are.
         """
         script = (
-            f"this.closest('.widget-box').querySelector('.{BUTTON}').onclick = "
-            f"() => {{ fetch('{self.url}', {{method: 'POST', mode: 'no-cors'}}).catch(() => {{}}) }}"
+            f"this.closest('.widget-box').querySelector('.{BUTTON}').onclick = () => "
+            f"fetch('{self.url}', {{method: 'POST', mode: 'no-cors'}}).catch(() => {{}})"
         )
         return f'<iframe hidden srcdoc="" onload="{escape(script)}"></iframe>'
 

@@ -52,7 +52,7 @@ def cell_texts(block: Any, j: int, rows: Any) -> np.ndarray:
     """Write some cells of a block's column as the user knows them, and a gap as ""."""
     cells = cells_of(block, j).iloc[rows]
     codes, texts = as_text(cells.astype(str).where(cells.notna()) if cells.dtype == "f4" else cells)
-    return np.append(texts.to_numpy(object), "")[codes]
+    return np.append(texts.replace("-0", "0").to_numpy(object), "")[codes]
 
 
 def percent(share: float) -> str:
