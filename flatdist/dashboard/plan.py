@@ -49,10 +49,10 @@ class Plan:
         for name in {"rows", "dimensions"} & set(given):
             given[name] = _whole(given[name], name.title())
         for name, title in (("taus", "τ"), ("workers", "Workers")):
-            if isinstance(values := given.get(name), str):
-                given[name] = whole_numbers(values, title, thousands=name == "taus")
+            if isinstance(given.get(name), str):
+                given[name] = whole_numbers(given[name], title, thousands=name == "taus")
             elif name in given:
-                given[name] = tuple(_whole(value, title) for value in np.ravel(values).tolist())
+                given[name] = tuple(_whole(value, title) for value in np.ravel(given[name]).tolist())
         if not isinstance(missing := given.get("missing", 0), Real):
             raise FlatdistError(f"Missing is a share from 0 to below 1, not {missing!r}.")
         for name in {"address", "store"} & set(given):

@@ -28,7 +28,8 @@ class Line(NamedTuple):
 
 def closer(summary: dict[str, Any], profiles: Profiles, ids: list[str]) -> dict[str, Any]:
     """Return plain values. Each list of figures is in the order of the clusters."""
-    model, columns, room = profiles.model, [], MAX_FIGURES // profiles.model.n_clusters
+    model, room = profiles.model, MAX_FIGURES // profiles.model.n_clusters
+    columns: list[dict[str, Any]] = []
     for f in np.argsort(-profiles.strengths.max(axis=1), kind="stable").tolist():
         lines = _lines(profiles, f)
         if (room := room - len(lines)) < 0 and columns:
