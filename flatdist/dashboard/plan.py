@@ -52,7 +52,9 @@ class Plan:
             if isinstance(given.get(name), str):
                 given[name] = whole_numbers(given[name], title, thousands=name == "taus")
             elif name in given:
-                given[name] = tuple(_whole(value, title) for value in np.ravel(given[name]).tolist())
+                given[name] = tuple(
+                    _whole(value, title) for value in np.ravel(given[name]).tolist()
+                )
         if not isinstance(missing := given.get("missing", 0), Real):
             raise FlatdistError(f"Missing is a share from 0 to below 1, not {missing!r}.")
         for name in {"address", "store"} & set(given):

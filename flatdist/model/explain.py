@@ -110,7 +110,7 @@ def _named(block: Any, model: Model, evidence: np.ndarray) -> np.ndarray:
     words = np.full(best.shape, "", object)
     for f in np.unique(best[best >= 0]):
         (rows, slots), (j, column) = np.nonzero(best == f), model.schema.used[f]
-        texts = cell_texts(block, j, rows)
+        texts = cell_texts(block, j, rows, exact=False)
         said = np.where(texts == "", f"{column.name} is missing", f"{column.name} = " + texts)
         words[rows, slots] = np.where(slots > 0, ", " + said, said)
     return words.sum(axis=1)

@@ -57,7 +57,7 @@ def refitted(
     as_many, overlaps = fresh.n_clusters == len(alive), best_overlaps(before, now, len(alive))
     kept = overlaps >= MIN_OVERLAP
     matched = kept.sum() == fresh.n_clusters and kept[before].mean() >= SAME  # but for rare ones
-    if as_many and adjusted_rand(before, now) >= SAME:
+    if (same := adjusted_rand(before, now) >= SAME) and as_many:
         return None
     if not matched and (as_many or not given) and _is_clear(fresh, earlier, verdict):
         return None
@@ -66,8 +66,8 @@ def refitted(
     space = Space.of(replace(pool.sample, rows=encoded, weights=own))
     points = space.flats[:, 0] if fresh.general else np.nan_to_num(space.flats)
     fit = fitted(space, points, em.in_order(before[space.numbers]), False, space.whole[:0])
-    structure = fresh.structure if matched else "overlapping"
-    if given or (earlier.structure == "given" and not matched):
+    structure = fresh.structure if same else "overlapping"
+    if given or (earlier.structure == "given" and not same):
         structure = "given"
     model = pool.model(fit.mixture, structure)
     return replace(model, threshold=min(model.threshold, fresh.threshold))

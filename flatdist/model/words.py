@@ -7,6 +7,7 @@ from math import floor, inf, log10
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from flatdist.columns.cells import as_text
 from flatdist.columns.schema import cells_of
@@ -48,9 +49,15 @@ def unplaced(n_outliers: int, n_undecided: int) -> str:
     return f"{counted(n_outliers, 'outlier')}; {rows} with too few values to tell."
 
 
-def cell_texts(block: Any, j: int, rows: Any) -> np.ndarray:
-    """Write some cells of a block's column as the user knows them, and a gap as ""."""
+def cell_texts(block: Any, j: int, rows: Any, exact: bool = True) -> np.ndarray:
+    """Write some cells of a block's column as the user knows them, and a gap as "". Unless they
+    must be `exact`, fractions keep seven digits."""
     cells = cells_of(block, j).iloc[rows]
+    if not exact and cells.dtype.kind == "f":
+        values = cells.to_numpy(float, na_value=np.nan)
+        cells = pd.Series(
+            [x if abs(x) >= 1e7 else float(f"{x:.7g}") for x in values.tolist()], dtype=float
+        )
     codes, texts = as_text(cells.astype(str).where(cells.notna()) if cells.dtype == "f4" else cells)
     return np.append(texts.replace("-0", "0").to_numpy(object), "")[codes]
 

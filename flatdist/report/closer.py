@@ -95,7 +95,10 @@ def _members(profiles: Profiles, ids: list[str]) -> list[list[list[str]]]:
     everyone, ends = np.concatenate(members), np.cumsum([len(own) for own in members])
     best = np.argsort(-profiles.strengths, axis=0, kind="stable")[:MEMBER_COLUMNS].T
     shown = [[*map(schema.names.index, ids), *(schema.used[f][0] for f in own)] for own in best]
-    texts = {j: np.split(cell_texts(kept.block, j, everyone), ends) for j in np.unique(shown)}
+    texts = {
+        j: np.split(cell_texts(kept.block, j, everyone, schema.columns[j].name in ids), ends)
+        for j in np.unique(shown)
+    }
     return [
         [["Row", *map(str, kept.numbers[rows] + 1)]]
         + [[schema.columns[j].name, *texts[j][c]] for j in shown[c]]

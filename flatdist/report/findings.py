@@ -73,10 +73,10 @@ def _guessed(summary: dict[str, Any]) -> float:
 
 
 def _sure(summary: dict[str, Any]) -> str:
-    sure = counted(sum(cluster["sure"] for cluster in summary["clusters"]), "row")
+    sure = sum(cluster["sure"] for cluster in summary["clusters"])
     return (
-        f"The cluster is sure, with a confidence of {SURE} or more, for {sure}: "
-        f"{percent(1 - _guessed(summary))} of those that have one."
+        f"{percent(1 - _guessed(summary))} of the clustered rows ({sure:,}) are sure members, with a "
+        f"confidence of {SURE} or more."
     )
 
 

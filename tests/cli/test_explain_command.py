@@ -68,7 +68,7 @@ def test_guesses_are_counted_at_the_top_and_weigh_less_in_outcomes(cli, page):
     )
     opened(page, "run")
     labels = pd.read_csv("run/labels.csv")
-    assert f"for {(labels['confidence'] >= 0.8).sum()} rows" in page.inner_text(
+    assert f"({(labels['confidence'] >= 0.8).sum()}) are sure" in page.inner_text(
         "#findings .warning"
     )
     own = [labels["cluster"] == c for c in (0, 1)]

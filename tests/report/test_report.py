@@ -177,7 +177,7 @@ def test_a_reader_can_search_sort_open_and_compare_many_clusters(reported, page)
     assert [int(n) for n in shown.locator("td:nth-child(2)").all_inner_texts()] == sorted(counts)
     page.fill("#search", "HIGH x3")
     assert 0 < shown.count() < len(counts) / 2
-    assert all("x3" in text and "high" in text for text in shown.all_inner_texts())
+    assert all("high x3" in text for text in shown.all_inner_texts())
     page.fill("#search", "59")
     shown.get_by_role("link").click()
     assert page.locator("#members h3").all_inner_texts() == ["Cluster 59"]

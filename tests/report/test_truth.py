@@ -192,7 +192,7 @@ def test_every_statement_is_true_of_the_labels(cli, page, name, weight, outcome)
         assert cell.split()[-1] == f"{facts.sides(label, outcome)[0].sum():,}"
 
     assert f"{(confidence < 0.8).sum():,} clustered row" in text
-    assert f"for {(confidence >= 0.8).sum():,} rows" in page.inner_text("#findings")
+    assert f"({(confidence >= 0.8).sum():,}) are sure" in page.inner_text("#findings")
     doubtful = rows_of(page, "#doubtful")
     for row, *_, label, value, runner_up in doubtful:
         assert cluster[int(row) - 1] == int(label) != int(runner_up)

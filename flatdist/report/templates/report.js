@@ -12,10 +12,13 @@ function markScrolling() {
   for (const box of document.querySelectorAll(".scroll")) {
     box.classList.toggle("wide", box.scrollWidth > box.clientWidth + 1);
   }
+  for (const box of document.querySelectorAll(".long")) {
+    box.classList.toggle("more", box.firstElementChild.offsetHeight - box.scrollTop > box.clientHeight + 2);
+  }
 }
 
 function search(rows) {
-  const words = find("#search").value.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = find("#search").value.toLowerCase().split(",").map((part) => part.trim()).filter(Boolean);
   for (const row of rows) {
     const label = row.cells[0].textContent.trim();
     const text = row.lastElementChild.textContent.toLowerCase();
@@ -25,6 +28,7 @@ function search(rows) {
   }
   const shown = rows.filter((row) => !row.hidden).length;
   find("#found").textContent = words.length ? `${shown} of ${rows.length} clusters` : "";
+  markScrolling();
 }
 
 function comparison(data, chosen, title) {
@@ -65,6 +69,7 @@ function start(table) {
     const chosen = [...new Set(values)].map(Number);
     find("#members").replaceChildren(...chosen.map((c) => members(data, c, rows[c], title)));
     find("#compared").replaceChildren(...comparison(data, chosen, title));
+    markScrolling();
   };
   rows.forEach((row, c) => {
     row.querySelector("a").onclick = () => {
@@ -83,4 +88,5 @@ function start(table) {
 document.body.classList.add("scripted");
 if (find("#clusters")) start(find("#clusters"));
 addEventListener("resize", markScrolling);
+addEventListener("scroll", markScrolling, true);
 markScrolling();
