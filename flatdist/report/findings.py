@@ -75,8 +75,8 @@ def _guessed(summary: dict[str, Any]) -> float:
 def _sure(summary: dict[str, Any]) -> str:
     sure = sum(cluster["sure"] for cluster in summary["clusters"])
     return (
-        f"{percent(1 - _guessed(summary))} of the clustered rows ({sure:,}) are sure members, with a "
-        f"confidence of {SURE} or more."
+        f"{percent(1 - _guessed(summary))} of the clustered rows ({sure:,}) are sure members, "
+        f"with a confidence of {SURE} or more."
     )
 
 
