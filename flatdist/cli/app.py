@@ -141,6 +141,9 @@ def predict(
     table: TablePath,
     out: NewFile,
     ids: Ids = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each row's runner-up and the values that decide.")
+    ] = False,
     fail_on_drift: Annotated[
         bool,
         Option("--fail-on-drift", help="If the rows have drifted, write nothing and exit with 3."),
@@ -164,7 +167,7 @@ def predict(
     reading = Reading(missing or (), encoding, sheet, delimiter, decimal, header, skip)
     with using(scheduler, workers), progress_bar() as progress:
         progress("labels", 0, 0)
-        found = predict_file(run, table, out, reading, ids or [], fail_on_drift)
+        found = predict_file(run, table, out, reading, ids or [], fail_on_drift, explain)
     shown = without_secrets(out)
     if as_json:
         drift = {"found": bool(found.drift.findings), **found.drift._asdict()}

@@ -20,6 +20,7 @@ from flatdist.io.source import Reading, Source
 from flatdist.io.writers import check_writable, write_table
 from flatdist.model.align import Aligned, unseen_levels
 from flatdist.model.drift import Drift, drift
+from flatdist.model.explain import explain
 from flatdist.model.mend import Mend
 from flatdist.model.model import Model
 from flatdist.storage.model_file import Saved, load_model
@@ -40,9 +41,17 @@ class Predicted(NamedTuple):
 
 
 def predict_file(
-    model: str, table: str, out: str, reading: Reading, ids: list[str], fail_on_drift: bool = False
+    model: str,
+    table: str,
+    out: str,
+    reading: Reading,
+    ids: list[str],
+    fail_on_drift: bool = False,
+    why: bool = False,
 ) -> Predicted:
     """Write each row's cluster and confidence beside its IDs, unless drift forbids it."""
+    if why and format_of(out) == "zarr":
+        raise FlatdistError("Zarr cannot hold what --explain writes. Give a CSV or Parquet name.")
     with _opened(model, table, out, [out], reading) as (saved, source, aligned):
         wanted = resolve(ids or saved.notes.get("ids", []), source.names)
         if ids and (absent := set(wanted) - set(source.names)):
@@ -55,7 +64,8 @@ def predict_file(
         if written := not (fail_on_drift and found.warning):
             if found.warning:
                 warnings.warn(found.warning, stacklevel=1)
-            predictions = source.table.map("predict", replace(aligned, function=_predictions))
+            function = explain if why else _predictions
+            predictions = source.table.map("predict", replace(aligned, function=function))
             labels = labelled(source, [n for n in wanted if n in source.names], predictions)
             patiently(out, write_table, labels, out)
     present = set(aligned.present)

@@ -28,9 +28,11 @@ from flatdist.io.shelf import remove_shelves
 from flatdist.io.source import Reading, Source
 from flatdist.io.writers import write_table
 from flatdist.model.align import Aligned
+from flatdist.model.display import left_over
 from flatdist.model.model import Model
 from flatdist.model.profiles import Profiles
 from flatdist.model.settings import Settings
+from flatdist.report.answers import comparisons
 from flatdist.report.clusters import render_report
 from flatdist.report.summary import summarise
 from flatdist.storage import model_file
@@ -206,7 +208,11 @@ def _run(job: Job, source: Source, lease: Lease) -> dict[str, Any]:
     profiles = Profiles(run.model, run.tally)
     clusters = profiles.table(run.evidence.stability)
     notes = {"ids": ids, "missing": job.reading.missing, "named": source.format != "zarr"}
-    notes |= {"kinds": roles.kinds or None, "previous": numbering}
+    notes |= {
+        "kinds": roles.kinds or None,
+        "previous": numbering,
+        "left_over": left_over(run.tally),
+    }
     if released is None:  # which goes on giving the labels that it gave
         mender = fit_mender(run.model, run.sample, run.weights, job.settings.seed)
         saved = model_file.Saved(
@@ -217,12 +223,14 @@ def _run(job: Job, source: Source, lease: Lease) -> dict[str, Any]:
         "flatdist": flatdist.__version__,
         "input": without_secrets(job.input),
         **summarise(profiles, clusters, run.evidence.table, outcomes, job.settings),
+        **comparisons(run),
         "weight": roles.weight,
         "previous": previous and _changes(str(job.previous), previous.model, run.model),
         "settings": asdict(job.settings),
         "command": job.command,
     }
-    patiently(folder, _write, f"{folder}/{REPORT}", render_report(summary, profiles, ids))
+    page = render_report(summary, profiles, roles.ids, f"labels.{source.format}")
+    patiently(folder, _write, f"{folder}/{REPORT}", page)
     # Last, so that it marks a finished run.
     patiently(folder, _write, f"{folder}/{SUMMARY}", json.dumps(summary, indent=1))
     lease("writing", 1, 1)
@@ -253,8 +261,13 @@ def labelled(source: Source, ids: list[str], predictions: Table) -> Table:
     return replace(predictions, blocks=tuple(task("label-rows", _beside, *pair) for pair in pairs))
 
 
-def _beside(keys: pa.Table | None, predictions: np.ndarray) -> pa.Table:
+def _beside(keys: pa.Table | None, predictions: Any) -> pa.Table:
+    more = {}
+    if not isinstance(predictions, np.ndarray):  # but the frame that `explain` gives
+        more = dict(predictions.iloc[:, 2:].items())
+        predictions = predictions.iloc[:, :2].to_numpy(np.float32)
     own = {"cluster": predictions[:, 0].astype(np.int32), "confidence": predictions[:, 1].round(4)}
+    own |= more
     if keys is None:
         return pa.table(own)
     names = [f"{name} (input)" if name in own else name for name in keys.column_names]

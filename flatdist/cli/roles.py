@@ -140,7 +140,7 @@ def _weights(block: Any, name: str, j: int) -> np.ndarray:
 def _sums(
     outcomes: Outcomes, places: dict[str, int], block: Any, predictions: np.ndarray, weights: Any
 ) -> np.ndarray:
-    return outcomes.sums(_frame(block, places), predictions[:, 0], weights)
+    return outcomes.sums(_frame(block, places), predictions[:, 0], weights, predictions[:, 1])
 
 
 def _added(*sums: np.ndarray) -> np.ndarray:

@@ -254,7 +254,11 @@ def _numbers(name: str, values: np.ndarray) -> Column:
     if n_distinct == 1:
         return Column(name, Kind.CONSTANT, f"always {ordered[0]:g}", usual=float(ordered[0]))
     if max(-ordered[0], ordered[-1]) > 1e300:  # whose differences would overflow below
-        return Column(name, Kind.MEASUREMENT, f"numbers from {ordered[0]:.4g} to {ordered[-1]:.4g}")
+        return Column(
+            name,
+            Kind.MEASUREMENT,
+            f"numbers from {_rounded(ordered[0])} to {_rounded(ordered[-1])}",
+        )
     whole = bool((ordered == np.rint(ordered)).all())
     if whole and (role := _role(_words(name), values, ordered, n_distinct)):
         return Column(name, *role)
@@ -264,7 +268,7 @@ def _numbers(name: str, values: np.ndarray) -> Column:
     if n_distinct > MIN_VALUES and (_is_skewed(ordered) or _is_skewed(-ordered[::-1])):
         reason = "has a long tail, so it is compared on a log scale"
         return Column(name, Kind.SKEWED, reason, (), *_log_scale(ordered))
-    reason = f"numbers from {ordered[0]:.4g} to {ordered[-1]:.4g}"
+    reason = f"numbers from {_rounded(ordered[0])} to {_rounded(ordered[-1])}"
     return Column(name, Kind.MEASUREMENT, reason)
 
 
@@ -342,3 +346,8 @@ def _suspects(ordered: np.ndarray) -> tuple[float, ...]:
                 far = gap > max(np.ptp(rest) / 2, 1.5 * np.diff(rest).max())
                 found += [float(end)] * bool(far or end < 0 <= rest[0] - 2)
     return tuple(found)
+
+
+def _rounded(value: float) -> str:
+    """Keep four digits, and write 11860 rather than 1.186e+04."""
+    return f"{float(f'{value:.4g}'):.15g}"

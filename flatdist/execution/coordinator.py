@@ -20,12 +20,13 @@ from flatdist.execution.rounds import Enlarge, Found, Rounds
 from flatdist.execution.scheduler import computing
 from flatdist.execution.search import Search
 from flatdist.execution.source import Source
+from flatdist.execution.survey import described
 from flatdist.execution.table import Table, task
 from flatdist.execution.workspace import Progress, holding, open_records, quiet
 from flatdist.mixture.mixture import Mixture
 from flatdist.model import naming
 from flatdist.model.model import Model
-from flatdist.model.pool import Pool, pool_size, surveyed
+from flatdist.model.pool import Pool, pool_size
 from flatdist.model.settings import Settings
 from flatdist.model.tally import Tally
 from flatdist.storage import migrations
@@ -74,7 +75,8 @@ def cluster(
         progress("survey", 0, 1)
         size = pool_size(row_shape, settings)
         sample, own_weights, checksums = rows.sample(size, checked=store is not None)
-        pool = Pool.of(sample, own_weights, table.n_rows, describe(surveyed(sample)), settings)
+        schema = described(rows.table, sample, describe)
+        pool = Pool.of(sample, own_weights, table.n_rows, schema, settings)
         later = ("column_weights", "bounds")  # than the first stores, whose jobs must still match
         chosen = {name: own for name, own in asdict(settings).items() if own or name not in later}
         job = {**checksums, "settings": chosen, "columns": pool.schema.signature}
@@ -152,7 +154,7 @@ class _Fitting:
         first = self.records / "pass-1"
         model = first.checkpoint_as(Form(pack_model, unpack_model), "model", self._search)
         self.chosen = model
-        if previous is not None:
+        if previous is not None and not migrations.only_renumbers(first):
             own = first / f"after-{previous.checksum}"
             if (packed := own.checkpoint("model", self._refit, previous, sample, weights)).size:
                 self.records, first, model = own, own / "pass-1", unpack_model(packed)

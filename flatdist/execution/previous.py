@@ -40,7 +40,7 @@ class Previous(NamedTuple):
     def moves(self, table: Table, predictions: Table, model: Model) -> pd.DataFrame:
         """Read the table once more, and count its rows by their earlier and their new label."""
         shared = constant(self), constant(model.classes)
-        blocks = zip(table.blocks, predictions.blocks, strict=True)
+        blocks = zip(table.unchanged().blocks, predictions.blocks, strict=True)
         parts = [task("moves", _crossed, *shared, *pair) for pair in blocks]
         (counts,) = compute([reduce("add", _added, table.batched("moves", _added, parts))])
         return moves_table(counts, self.model.classes, model.classes)

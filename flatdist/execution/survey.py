@@ -22,7 +22,9 @@ def described(table: Table, sample: Any, describe: Callable[[Any], Schema]) -> S
     }
     if not usual or len(survey) >= table.n_rows:
         return schema
-    if not len(others := table.map("other-values", _with_other_values, usual).collect()):
+    if not len(
+        others := table.unchanged().map("other-values", _with_other_values, usual).collect()
+    ):
         return schema
     again = describe(join_rows(survey, others)).columns
     return Schema(tuple(again[j] if j in usual else own for j, own in enumerate(schema.columns)))

@@ -1,11 +1,13 @@
 """Read what earlier releases stored, in today's formats."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from flatdist.errors import FlatdistError
+from flatdist.storage.mixtures import unarchive
 from flatdist.storage.records import Records
 
 
@@ -88,6 +90,13 @@ def finished_pass(records: Records) -> Records | None:
     owners = (records.noted(f"owners/{name}") or {} for name in (records / "owners").names())
     finished = any(owner.get("state") == "finished" for owner in owners)
     return records / max(passes) if finished and "pass-1" not in records.names() else None
+
+
+def only_renumbers(first_pass: Records) -> bool:
+    """Tell whether a run began under a release in which a previous model only lent its numbers."""
+    return (
+        json.loads(unarchive(first_pass.require("model"))["header"].tobytes())["flatdist_model"] < 3
+    )
 
 
 def stored_predictions(records: Records, n_rows: int) -> np.ndarray:
