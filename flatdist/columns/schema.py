@@ -153,7 +153,8 @@ class Schema:
         columns = []
         for entry in entries:
             lists = {name: tuple(own) for name, own in entry.items() if isinstance(own, list)}
-            columns.append(Column(**entry | lists | {"kind": Kind(entry["kind"])}))
+            fields: dict[str, Any] = entry | lists | {"kind": Kind(entry["kind"])}
+            columns.append(Column(**fields))
         return cls(tuple(columns))
 
     @property

@@ -16,30 +16,30 @@ from flatdist.selection.borders import Measures
 
 #: The log-odds for each unit of a candidate's terms. `terms` says what they are.
 WEIGHTS = {
-    "saddle": 8.7,
-    "flat saddle": 12.9,
-    "cut": -34.2,
+    "saddle": 8.3,
+    "flat saddle": 13.5,
+    "cut": -33.2,
     "fit": 2.4,
     "roundness": -1.2,
-    "evenness": 22.1,
-    "centrality": 12.9,
-    "mixtures": 45.2,
+    "evenness": 22.8,
+    "centrality": 12.3,
+    "mixtures": 41.4,
 }
 #: The same for there being groups at all. `signs` says what they are.
 GROUP_WEIGHTS = {
-    "constant": -13.89,
-    "category": 5.91,
-    "valley": 2.81,
-    "saddle": 6.79,
-    "two densities": 14.17,
-    "pattern": -11.37,
-    "fit": 1.29,
-    "roundness": -1.54,
-    "agreement": 3.76,
-    "recurrence": 5.61,
-    "asymmetry": -0.92,
-    "asymmetry × contrast": 4.82,
-    "asymmetry × cut": 2.71,
+    "constant": -14.93,
+    "category": 6.02,
+    "valley": 2.63,
+    "saddle": 5.85,
+    "two densities": 14.0,
+    "pattern": -11.81,
+    "fit": 1.41,
+    "roundness": -1.68,
+    "agreement": 4.61,
+    "recurrence": 6.65,
+    "asymmetry": -1.02,
+    "asymmetry × contrast": 4.9,
+    "asymmetry × cut": 3.0,
 }
 #: Mixtures are weighed by their BIC as if there were this many rows. The table's own number would
 #: give all the weight to one, which is too much trust in a model that is never exactly right.

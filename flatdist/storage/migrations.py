@@ -8,7 +8,7 @@ import numpy as np
 
 from flatdist.errors import FlatdistError
 from flatdist.storage.mixtures import unarchive
-from flatdist.storage.records import Records
+from flatdist.storage.records import Records, Scratch
 
 
 def model_from_format_1(
@@ -94,9 +94,10 @@ def finished_pass(records: Records) -> Records | None:
 
 def only_renumbers(first_pass: Records) -> bool:
     """Tell whether a run began under a release in which a previous model only lent its numbers."""
-    return (
-        json.loads(unarchive(first_pass.require("model"))["header"].tobytes())["flatdist_model"] < 3
-    )
+    if isinstance(first_pass, Scratch):
+        return False
+    header = json.loads(unarchive(first_pass.require("model"))["header"].tobytes())
+    return header["flatdist_model"] == 2
 
 
 def stored_predictions(records: Records, n_rows: int) -> np.ndarray:

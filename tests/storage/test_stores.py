@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from flatdist import FlatClustering, FlatdistError
 from flatdist.storage.atomic import writing
+from flatdist.storage.migrations import only_renumbers
 from flatdist.storage.records import Records, open_store
 from flatdist.storage.run_store import bind, owning, status
 
@@ -164,3 +165,9 @@ def test_a_model_with_any_array_damaged_is_refused(version, people, tmp_path):
         np.savez(tmp_path / "damaged.npz", **{**np.load(path), name: changed})
         with pytest.raises(FlatdistError, match="no whole flatdist model"):
             FlatClustering.load(tmp_path / "damaged.npz")
+
+
+def test_only_a_run_from_before_refits_keeps_to_renumbering(people, tmp_path):
+    FlatClustering(store=tmp_path).fit(people[0])
+    old, new = (Records(open_store(own)) for own in (FORMAT_2 / "run" / "run.zarr", tmp_path))
+    assert [only_renumbers(own / "pass-1") for own in (old, new)] == [True, False]
