@@ -96,9 +96,8 @@ def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
     if problems:
         causes = [problem.rsplit(". Correct", 1)[0] + "." for problem in problems[:-1]]
         raise BadCell(" ".join([*causes, problems[-1]]))
-    for j in np.flatnonzero([c.kind in (Kind.MEASUREMENT, Kind.SKEWED) for c in columns])[
-        :MAX_ADVISED
-    ]:
+    measured = [j for j, c in enumerate(columns) if c.kind in (Kind.MEASUREMENT, Kind.SKEWED)]
+    for j in measured[:MAX_ADVISED]:
         if not columns[j].blanks and columns[j].reason != ASKED:
             values = _sorted(plain[j] if j in plain else as_numbers(known[j]))
             columns[j] = replace(columns[j], looks=_looks(values, len(sample) - counts[j]))
@@ -253,12 +252,9 @@ def _numbers(name: str, values: np.ndarray) -> Column:
     n_distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
     if n_distinct == 1:
         return Column(name, Kind.CONSTANT, f"always {ordered[0]:g}", usual=float(ordered[0]))
+    span = f"numbers from {_rounded(ordered[0])} to {_rounded(ordered[-1])}"
     if max(-ordered[0], ordered[-1]) > 1e300:  # whose differences would overflow below
-        return Column(
-            name,
-            Kind.MEASUREMENT,
-            f"numbers from {_rounded(ordered[0])} to {_rounded(ordered[-1])}",
-        )
+        return Column(name, Kind.MEASUREMENT, span)
     whole = bool((ordered == np.rint(ordered)).all())
     if whole and (role := _role(_words(name), values, ordered, n_distinct)):
         return Column(name, *role)
@@ -268,8 +264,7 @@ def _numbers(name: str, values: np.ndarray) -> Column:
     if n_distinct > MIN_VALUES and (_is_skewed(ordered) or _is_skewed(-ordered[::-1])):
         reason = "has a long tail, so it is compared on a log scale"
         return Column(name, Kind.SKEWED, reason, (), *_log_scale(ordered))
-    reason = f"numbers from {_rounded(ordered[0])} to {_rounded(ordered[-1])}"
-    return Column(name, Kind.MEASUREMENT, reason)
+    return Column(name, Kind.MEASUREMENT, span)
 
 
 def _role(

@@ -98,9 +98,9 @@ def with_bounds(schema: Schema, sample: Any, bounds: Bounds | None) -> Schema:
                 f"Column {column.name!r} has bounds, but its kind is {column.kind}. Give it the "
                 "kind measurement, or drop its bounds."
             )
-    limits = Schema(tuple(columns)).limits(sample, features)
-    for f, (j, _) in enumerate(schema.used if limits is not None else ()):
-        assert limits is not None
+    if (limits := Schema(tuple(columns)).limits(sample, features)) is None:
+        return Schema(tuple(columns))
+    for f, (j, _) in enumerate(schema.used):
         low, high = np.isfinite(limits[:, :, f]).T
         if (low | high).any():
             known = np.sort(features[np.isfinite(features[:, f]), f]).astype(float)
@@ -134,24 +134,21 @@ def _rescaled(column: Column, known: np.ndarray, n_below: int, n_above: int) -> 
     if column.reason == ASKED and column.kind != Kind.ORDINAL:
         return column
     plain = replace(column, kind=Kind.MEASUREMENT, reason=BOUNDED[0], origin=0.0, knee=1.0)
-    if len(known) < 3 or not 0 < np.ptp(known) < np.inf:
+    if len(known) < 3 or not 0 < known[-1] / 2 - known[0] / 2 < 1e150:
         return plain
     spread, mean = np.polyfit(_deviates(known, n_below, n_above), known, 1)
     origins = [0.0]
     if known[0] <= 0 or mean > POSITIVE * spread:
         origins = [known[0] - depth * spread for depth in DEPTHS]
-    scales = [
-        replace(plain, kind=Kind.SKEWED, reason=BOUNDED[1], origin=float(at), knee=float(knee))
-        for at in origins
-        for knee in [(known[0] - at) / 100]
-    ]
+    logged = replace(plain, kind=Kind.SKEWED, reason=BOUNDED[1])
+    scales = [replace(logged, origin=float(at), knee=float(known[0] - at) / 100) for at in origins]
     scales += [plain] * (origins != [0])
     return min(scales, key=lambda own: _misfit(own.warp(known), n_below, n_above))
 
 
 def censored_side(ordered: np.ndarray, n_gaps: int) -> str:
     """Return the side on which a column's gaps seem to be cut off from its values, or ""."""
-    if min(n_gaps, len(ordered)) < MIN_GAPS or not np.isfinite(np.ptp(ordered)):
+    if min(n_gaps, len(ordered)) < MIN_GAPS or ordered[0] == ordered[-1]:
         return ""
     scales = [ordered, np.log(ordered)] if ordered[0] > 0 else [ordered]
     whole = CENSORED_MISFIT * min(map(_misfit, scales))

@@ -203,14 +203,12 @@ class Schema:
 
     def limits(self, block: Any, features: np.ndarray) -> np.ndarray | None:
         """Return the (n, 2, F) `Column.limits` of a block that was `read`, or None for none."""
-        if block.ndim == 3:
+        types = list(getattr(block, "dtypes", [])) or [block.dtype] * block.shape[-1]
+        if block.ndim == 3 or (all(own.kind in "fiub" for own in set(types)) and not self._bounded):
             return None
-        types, limits = getattr(block, "dtypes", None), None
-        if types is None and block.dtype.kind in "fiub" and not self._bounded:
-            return None
-        kinds = [own.kind for own in types] if types is not None else None
+        limits = None
         for f, (j, column) in enumerate(self.used):
-            typed = not column.levels and (kinds[j] if kinds else block.dtype.kind) not in "fiub"
+            typed = not column.levels and types[j].kind not in "fiub"
             if (column.bounds or typed) and np.isnan(features[:, f]).any():
                 own = column.limits(cells_of(block, j))
                 if np.isfinite(own).any():

@@ -164,9 +164,7 @@ def _by_cell(block: Any, mended: Any, schema: Schema, errors: np.ndarray) -> Any
     for j, column in enumerate(schema.columns):
         if not column.used:
             errors[gaps_of(cells_of(mended, j)), j] = np.nan
-        elif (
-            not plain or column.blanks
-        ):  # an answer such as "don't know" is no gap, though it gives no number
+        elif not plain or column.blanks:  # "don't know" is no gap, though it gives no number
             errors[~gaps_of(cells_of(block, j)), j] = 0
     if isinstance(block, pd.DataFrame):
         return pd.DataFrame(errors, block.index, block.columns)

@@ -14,8 +14,8 @@ from flatdist.geometry.jit import kernel
 BINS = 20
 #: Counts are smoothed over so many bins: for a broad valley, and for a narrow gap.
 BANDWIDTHS = (3.0, 1.2)
-#: Log ratios of density, and of radius, beyond which a border is as clear as it can be.
-MAX_VALLEY, MAX_SADDLE = 3.0, 1.0
+#: The log ratio of radii beyond which a border is as clear as it can be.
+MAX_SADDLE = 1.0
 #: A saddle is measured from this far below the typical log radius, as a border may be denser.
 SADDLE_START = 0.3
 #: Each variance gains this share of the mean one, so that no direction without spread rules.
@@ -26,9 +26,8 @@ class Measures(NamedTuple):
     """Of one candidate with k clusters."""
 
     sizes: np.ndarray  #: (k,)
-    #: (k,) each, at a cluster's weakest border: the log ratio of the densities beside the valley
-    #: and in it, the z of that, and the log ratio of the radii on the border and inside
-    depths: np.ndarray
+    #: (k,) each, at a cluster's weakest border: the z of the valley there, and the log ratio of the
+    #: radii on the border and inside
     deviates: np.ndarray
     saddles: np.ndarray
     #: The share of the links that are cut, over the share that chance would cut.
@@ -71,15 +70,15 @@ def _measured(graph: Graph, points: np.ndarray, total: np.ndarray, labels: np.nd
     lines = np.ascontiguousarray(slopes, np.float32), means.astype(np.float32)
     valleys = _valleys(_counts_along(points, members.indptr, members.indices, pairs, *lines))
     # A cluster with no link to another has an empty valley all round.
-    borders = np.column_stack([np.log1p(sizes / 4).clip(0, MAX_VALLEY), np.sqrt(sizes)])
+    deviates = np.sqrt(sizes)
     for side in pairs.T:
-        np.minimum.at(borders, side, valleys)
+        np.minimum.at(deviates, side, valleys)
     radii = graph.radii(2 * CORE_NEIGHBOURS)
     passes = _passes(labels, graph.partners, graph.lengths, radii)
     usual = members @ np.log(radii) / sizes
     saddles = (np.minimum(np.log(passes) - usual, MAX_SADDLE) + SADDLE_START).clip(0)
     contrast = np.sqrt(shares @ np.square(usual - shares @ usual))
-    return Measures(sizes, borders[:, 0], borders[:, 1], saddles, cut, fit, roundness, contrast)
+    return Measures(sizes, deviates, saddles, cut, fit, roundness, contrast)
 
 
 def _closest(between: coo_matrix) -> np.ndarray:
@@ -121,21 +120,20 @@ def _counts_along(
 
 
 def _valleys(counts: np.ndarray) -> np.ndarray:
-    """Return (m, 2): the log of the lower peak over the valley, and the z of that shortfall.
+    """Return the z of each histogram's shortfall, from the lower of two peaks to the valley.
 
     With the factor √2, a smoothed count has its mean as its variance, and its root the variance ¼.
     """
     margin = BINS // 5
     stations = np.arange(BINS - margin, 2 * BINS + margin + 1)
-    depths, deviates, inner = [], [], slice(2 * margin - 1, 1 - 2 * margin)
+    deviates, inner = [], slice(2 * margin - 1, 1 - 2 * margin)
     for width in BANDWIDTHS:
         steps = (np.arange(counts.shape[1])[:, None] - stations) / width
         smooth = counts @ np.exp(-(steps**2) / 2) * 2**0.5 + 0.5
         left, right = (np.maximum.accumulate(smooth[:, ::way], axis=1)[:, ::way] for way in (1, -1))
         peaks, floors = np.minimum(left, right)[:, inner], smooth[:, inner]
-        depths.append(np.log((peaks + 2) / (floors + 2)).max(axis=1))
         deviates.append((np.sqrt(2 * peaks) - np.sqrt(2 * floors)).max(axis=1))
-    return np.column_stack([depths[0], np.maximum(*deviates)])
+    return np.maximum(*deviates)
 
 
 @kernel

@@ -43,9 +43,8 @@ class Candidates(NamedTuple):
     ) -> "Candidates":
         labels = np.array([em.in_order(own) for own in partitions])
         divided = labels.any(axis=1)
-        return cls(
-            labels[divided], *(np.full(len(labels), own)[divided] for own in (source, costs))
-        )
+        sources, all_costs = np.full(len(labels), source), np.full(len(labels), costs)
+        return cls(labels[divided], sources[divided], all_costs[divided])
 
     @classmethod
     def join(cls, *parts: "Candidates") -> "Candidates":

@@ -16,6 +16,8 @@ from flatdist.pairs.slots import Slot
 PASSES = 2
 #: A partner's fill counts as this share of a known value. More lets guesses confirm each other.
 TRUST = 0.1
+#: Gaps are related to values from this z on, which chance hardly gives among thousands of pairs.
+RELATED = 5.0
 
 
 def has_gaps(flats: np.ndarray) -> bool:
@@ -23,14 +25,27 @@ def has_gaps(flats: np.ndarray) -> bool:
 
 
 def explained_gaps(flats: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Return the adjusted R² with which each of (m, n) labellings predicts where the gaps are."""
-    if not has_gaps(flats):
+    """Return the adjusted R² with which each of (m, n) labellings predicts where the gaps are.
+
+    It is 0 if rows with different gaps differ in their known values too, as real groups would.
+    """
+    if not has_gaps(flats) or _gaps_follow_values(flats):
         return np.zeros(len(candidates))
     gaps, found = np.isnan(flats) - np.isnan(flats).mean(axis=0), []
     for labels in map(em.in_order, candidates):
         between = np.square(membership(labels) @ gaps).sum(axis=1) @ (1 / np.bincount(labels))
         found.append(between / (np.square(gaps).sum() + TINY) - labels.max() / len(labels))
     return np.clip(found, 0, 1)
+
+
+def _gaps_follow_values(flats: np.ndarray) -> bool:
+    """Test each column's gaps for a correlation with each other column's known values."""
+    known = 1.0 * (flats == flats)
+    counts = known.sum(axis=0) + TINY
+    values = np.nan_to_num(flats - np.nansum(flats, axis=0) / counts)
+    shares = known.T @ known / counts  # [a, b] is of column a, in the rows that have b
+    variances = shares * (1 - shares) * np.square(values).sum(axis=0)
+    return bool((np.square(known.T @ values) > RELATED**2 * variances + 1e-6).any())
 
 
 def partners_mean(slot: Slot, flats: np.ndarray, index: RowIndex | None, some: range) -> np.ndarray:

@@ -27,19 +27,19 @@ WEIGHTS = {
 }
 #: The same for there being groups at all. `signs` says what they are.
 GROUP_WEIGHTS = {
-    "constant": -14.93,
-    "category": 6.02,
-    "valley": 2.63,
-    "saddle": 5.85,
-    "two densities": 14.0,
-    "pattern": -11.81,
-    "fit": 1.41,
-    "roundness": -1.68,
-    "agreement": 4.61,
-    "recurrence": 6.65,
-    "asymmetry": -1.02,
-    "asymmetry × contrast": 4.9,
-    "asymmetry × cut": 3.0,
+    "constant": -15.04,
+    "category": 6.06,
+    "valley": 2.88,
+    "saddle": 5.8,
+    "two densities": 14.33,
+    "pattern": -49.16,
+    "fit": 1.25,
+    "roundness": -1.52,
+    "agreement": 4.86,
+    "recurrence": 6.05,
+    "asymmetry": -1.09,
+    "asymmetry × contrast": 5.95,
+    "asymmetry × cut": 2.49,
 }
 #: Mixtures are weighed by their BIC as if there were this many rows. The table's own number would
 #: give all the weight to one, which is too much trust in a model that is never exactly right.
@@ -152,7 +152,7 @@ def signs(
         "valley": np.max([own.shares @ np.log1p(own.deviates) for own in measures] * real),
         "saddle": best.shares @ best.saddles * real[winner],
         "two densities": tests.two_densities * real[winner],
-        "pattern": tests.patterns[winner],
+        "pattern": tests.patterns[winner] ** 2,
         "fit": best.fit,
         "roundness": np.clip(best.roundness, *ROUNDNESS),
         "agreement": scores.max(),

@@ -406,7 +406,8 @@ def test_confidence_and_uncertainty_are_calibrated():
         right = names[model.labels_[some]] == truth[some]
         assert_allclose(right.mean(), model.confidence_[some].mean(), atol=0.04)
     mended, spread = model.mend(X, return_std=True)
-    errors = (mended - Blobs(6, 3, 0, 2, 1).rows(n))[np.isnan(X)] / spread[np.isnan(X)]
+    filled = np.isnan(X) & ~np.isnan(X).all(axis=1, keepdims=True)
+    errors = (mended - Blobs(6, 3, 0, 2, 1).rows(n))[filled] / spread[filled]
     assert_allclose(errors.std(), 1, atol=0.1)
 
 
@@ -464,5 +465,16 @@ def test_small_far_clusters_stand_beside_large_ones():
     def holds(rng, _):
         truth = np.repeat(np.arange(4), [2500, 1000, 100, 30])
         return fitted(rng.normal(size=(3630, 6)) + 8 * np.eye(6)[truth]).n_clusters_ == 4
+
+    assert rate(holds, 10) >= 0.9
+
+
+@pytest.mark.parametrize("k", [2, 4])
+def test_far_groups_are_found_though_one_of_them_lacks_some_columns(k):
+    def holds(rng, _):
+        truth = np.arange(400) % k
+        X = rng.normal(size=(400, 7)) + 6 * np.eye(7)[truth]
+        X[truth == 0, -2:] = np.nan
+        return agreement(truth, fitted(X).labels_) > 0.95
 
     assert rate(holds, 10) >= 0.9

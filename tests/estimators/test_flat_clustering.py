@@ -65,7 +65,8 @@ def test_every_container_gives_the_same_answers(model, name):
     if name not in ("list", "masked", "flats", "zarr"):
         assert type(mended) is type(data)
     values = mended.to_dataframe() if name == "dataset" else mended
-    assert_allclose(np.asarray(values, float), model.mend(X), rtol=1e-4, atol=1e-4)
+    units = np.nanstd(X, axis=0)  # float32 and float64 round differently
+    assert_allclose(np.asarray(values, float) / units, model.mend(X) / units, atol=1e-3)
 
 
 def test_labels_fall_by_size_and_centres_have_the_data_units(model):

@@ -106,7 +106,10 @@ def test_nulls_report_the_share_that_split(monkeypatch, capsys):
     two_groups = {"two": lambda rng, n: rng.normal(size=(n, 6)) + 20 * (np.arange(n) % 2)[:, None]}
     monkeypatch.setattr(nulls, "CLOUDS", nulls.CLOUDS | two_groups)
     nulls.show(nulls.run(nulls.CLOUDS, ["20%"], range(1), sizes=[200]))
-    assert "two 1.000 1.000" in " ".join(capsys.readouterr().out.split())
+    shares = {
+        line.split()[0]: line.split()[-1] for line in capsys.readouterr().out.splitlines()[2:]
+    }
+    assert float(shares["two"]) == 1 > float(shares["all"])
 
 
 def test_the_survey_compares_each_two_seeds():

@@ -1,7 +1,5 @@
 """Fill the gaps that have limits, from the clusters' own mixture. The other gaps come after."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
@@ -56,7 +54,9 @@ def within_limits(
     return filled.astype(features.dtype), errors
 
 
-def _possible(values: np.ndarray, limits: np.ndarray, support: Support, f: np.ndarray) -> Any:
+def _possible(
+    values: np.ndarray, limits: np.ndarray, support: Support, f: np.ndarray
+) -> np.ndarray:
     """Keep values within their limits, and whole or not negative if their column is."""
     low, high = limits[:, 0], limits[:, 1]
     low = np.where((support.limits[0, f] >= 0) & (high > 0), np.maximum(low, 0), low)
