@@ -21,8 +21,8 @@ SPIKE = 0.1
 COPY = 0.999
 #: The most columns that each one is tested against, which bounds the time on a very wide table.
 MAX_TESTED = 512
-#: A valley in one column is this many standard errors deep.
-VALLEY = 5.0
+#: A valley in one column is this many standard errors deep. A uniform column seldom reaches 6.
+VALLEY = 6.0
 
 
 class Relevance(NamedTuple):

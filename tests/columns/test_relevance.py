@@ -75,3 +75,8 @@ def test_a_column_in_other_units_fills_the_first_and_is_blanked():
     assert np.isnan(found[:, 4]).all()
     assert_allclose(found[known, 1], values[known, 1], atol=1e-4)
     assert_allclose(found[:, [0, 2, 3]], table[:, [0, 2, 3]])
+
+
+def test_no_column_of_a_box_is_singled_out_for_a_valley():
+    boxes = (np.random.default_rng(seed).random((4096, 10)) for seed in range(30))
+    assert np.mean([relevance(box, box[:, :0]).weights.min() == 1 for box in boxes]) >= 0.9
