@@ -100,7 +100,7 @@ def audit(sample: Any, kinds: Mapping[Any, str] | None = None) -> Schema:
     for j in measured[:MAX_ADVISED]:
         if not columns[j].blanks and columns[j].reason != ASKED:
             values = _sorted(plain[j] if j in plain else as_numbers(known[j]))
-            columns[j] = replace(columns[j], looks=_looks(values, len(sample) - counts[j]))
+            columns[j] = replace(columns[j], looks=_looks(values, len(sample) - int(counts[j])))
     schema = Schema(tuple(_with_date_parts(columns, known, chosen)))
     if not schema.used:
         found = ", ".join(f"{c.name!r} is {c.kind}" for c in schema.columns[:5])
